@@ -11,8 +11,6 @@ from benchmarks.harness.jobs import Cost, Job, Problem, Result, Sampler
 from benchmarks.harness.measuring import measure
 from benchmarks.harness.scoring import Score
 
-CACHES_ON_DISK = ("pyro_riemann", "nutpie")
-
 
 def option_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -48,6 +46,7 @@ class Bench:
         self.options = options
         self.fresh = fresh
         self._recorded: dict[str, Result] = {}
+        self._cached: set[tuple[str, bool]] = set()
         if options.results and options.results.exists():
             for row in map(json.loads, options.results.read_text().splitlines()):
                 result = Result(Cost(**row["cost"]), Score(**row["score"]), row["failure"])
@@ -69,11 +68,21 @@ class Bench:
         if pending and not self.options.tabulate:
             python = self.options.peer_python if sampler.needs_peer_python else sys.executable
             process = python if self.fresh or python != sys.executable else None
-            if self.fresh and sampler.library in CACHES_ON_DISK:
-                measure(replace(pending[0], chains=1, draws=10), process, self.options.time_limit)
+            if self.fresh and sampler.library == "nutpie":
+                self._fill_cache(pending[0], process)
             for job in pending:
-                self._record(job, measure(job, process, self.options.time_limit))
+                result = measure(job, process, self.options.time_limit)
+                if self.fresh and result.cost.cold:
+                    result = measure(job, process, self.options.time_limit)
+                self._record(job, result)
         return [self._recorded[job.key] for job in jobs if job.key in self._recorded]
+
+    def _fill_cache(self, job: Job, python: str | None) -> None:
+        """nutpie keeps each compiled model on disk."""
+        if (model := (job.problem.name, job.sampler.noncentred)) not in self._cached:
+            self._cached.add(model)
+            short = replace(job, chains=1, draws=10, warmup=20)
+            measure(short, python, self.options.time_limit)
 
     def _record(self, job: Job, result: Result) -> None:
         self._recorded[job.key] = result

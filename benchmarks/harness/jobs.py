@@ -89,6 +89,7 @@ class Cost:
     divergences: float = nan
     metric: str = ""
     peak_megabytes: float = nan  # beyond imports, data and stored draws; fresh processes only
+    cold: bool = False  # whether this process had to compile our engine
 
     @property
     def sampling_seconds(self) -> float:

@@ -1,7 +1,10 @@
 """Call a function in a fresh process on one core, perhaps under another interpreter."""
 
+import math
 import os
 import pickle
+import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,23 +19,24 @@ Value = TypeVar("Value")
 def call_in_fresh_process(
     function: Callable[[Argument], Value], argument: Argument, python: str, seconds: float | None
 ) -> Value:
-    """Return ``function(argument)``. Raise ``TimeoutError`` or ``RuntimeError`` if it fails."""
+    """Return ``function(argument)``. Raise ``RuntimeError`` if it fails.
+
+    Raise ``TimeoutError`` once the process has used ``seconds`` of CPU time, imports included.
+    """
     # A virtual environment's interpreter is a link that must not be resolved.
     executable = os.path.abspath(python) if os.sep in python else python
     with tempfile.TemporaryDirectory() as folder:
         exchange = Path(folder) / "exchange.pickle"
-        exchange.write_bytes(pickle.dumps((function, argument)))
-        try:
-            process = subprocess.run(
-                [executable, "-m", __name__, str(exchange)],
-                cwd=Path(__file__).parents[2],
-                capture_output=True,
-                text=True,
-                timeout=seconds,
-                check=False,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise TimeoutError from error
+        exchange.write_bytes(pickle.dumps((function, argument, seconds)))
+        process = subprocess.run(
+            [executable, "-m", __name__, str(exchange)],
+            cwd=Path(__file__).parents[2],
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if process.returncode == -signal.SIGXCPU:
+            raise TimeoutError
         if process.returncode:
             print(process.stderr, file=sys.stderr)
             last_line = process.stderr.strip().rpartition("\n")[2]
@@ -43,7 +47,10 @@ def call_in_fresh_process(
 def _serve(exchange: Path) -> None:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    function, argument = pickle.loads(exchange.read_bytes())
+    function, argument, seconds = pickle.loads(exchange.read_bytes())
+    if seconds:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(seconds), resource.RLIM_INFINITY))
     exchange.write_bytes(pickle.dumps(function(argument)))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from . import node as graph
+from .patterns import pattern
 from .primitives import COMPARISONS, STRUCTURAL, compute, is_identity
 from .strides import Layout, Shape, compose, find_layout, layout, row_major
 
@@ -337,6 +338,10 @@ def batched(matrices: Node, batch: Shape) -> Node:
     return reshape(broadcast(matrices, batch + tail), (math.prod(batch), *tail))
 
 
+def _untransposed(matrices: Node) -> Node:
+    return reshape(matrices.args[0], matrices.shape) if matrices.args else matrices
+
+
 def matmul(x: Node, y: Node) -> Node:
     """The product of matrices, or of batches of them."""
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
@@ -349,6 +354,8 @@ def matmul(x: Node, y: Node) -> Node:
         scalar, rest = split_scalar(operand)
         if scalar is not None and operand.size >= math.prod(shape):
             return scalar * (matmul(x, rest) if side else matmul(rest, y))
+    # With one name for A and Aᵀ, a quadratic form and its gradient share their product.
+    x, y = (_untransposed(z) if pattern(z) == "symmetric" else z for z in (x, y))
     args = (batched(x, batch), batched(y, batch))
     return reshape(make("matmul", (math.prod(batch), rows, columns), args), shape)
 

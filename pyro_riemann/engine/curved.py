@@ -19,6 +19,8 @@ from .structs import Reals
 from .vectors import add_scaled, clear, copy, dot
 
 TOLERANCE = 1e-8
+# Draws that only serve to fit the metric need not be exact.
+_ROUGH_TOLERANCE = 1e-4
 # Two solves of one equation each miss by about the tolerance; another root lies much further off.
 RETURN_TOLERANCE = 1e-5
 # An iterate whose residual is this large, in standard deviations, is not coming back.
@@ -26,8 +28,12 @@ _HOPELESS = 1e3
 
 
 class Curved(System):
-    """``metric`` fills a factor's values; ``derivative`` is its pull-back or its push-forward."""
+    """``metric`` fills a factor's values; ``derivative`` is its pull-back or its push-forward.
 
+    Unless it is ``exact``, equations are solved roughly and no step is checked in reverse.
+    """
+
+    exact: int
     metric: Call
     derivative: Call
     max_iterations: int
@@ -87,6 +93,7 @@ def solve(system: Curved, equation: int, start: Point, step_size: float, size: i
     is zero and the history is fresh: the result depends on ``start`` and ``step_size`` alone.
     """
     unknown, residual = system.unknown, system.residual
+    tolerance = TOLERANCE if system.exact else _ROUGH_TOLERANCE
     clear(unknown, size)
     for iteration in range(system.max_iterations):
         system.iterations += 1
@@ -94,7 +101,7 @@ def solve(system: Curved, equation: int, start: Point, step_size: float, size: i
         if status != OK:
             return status
         error = dot(residual, residual, size)
-        if error < TOLERANCE**2:
+        if error < tolerance * tolerance:
             add_scaled(1.0, residual, unknown, size)
             return OK
         if not error < _HOPELESS**2 * size and iteration > 0:

@@ -7,19 +7,21 @@ from numba.extending import get_cython_function_address
 
 from .native import call, internal, reference, shifted
 from .structs import Integers, Reals, Struct
-from .vectors import add_scaled, clear, copy, dot, rotate
+from .vectors import add_scaled, clear, copy, dot, multiply_by, rotate
 
 _PLAIN, _TRANSPOSED, _VECTORS, _LOWER = map(ord, "NTVL")
 # Up to this size, LAPACK spends more time on calls and checks than on arithmetic.
-_SMALL = 40
+_SMALL = 128
 _EPSILON = 1e-14
 
 
 class Eigensolver(Struct):
-    """The rows of ``scaling`` are the columns of S."""
+    """The rows of ``scaling`` are the columns of S. If S ``is_diagonal``, ``squares`` is s sᵀ."""
 
     size: int
     scaling: Reals
+    is_diagonal: int
+    squares: Reals
     gemm: int
     syevd: int
     half: Reals
@@ -42,6 +44,11 @@ class Eigensolver(Struct):
             work_size=work_size,
             integers=np.zeros(3 + 5 * size, np.int64),
         )
+
+    def scale_by(self, scaling: np.ndarray) -> None:
+        diagonal = scaling.diagonal()
+        self.scaling, self.squares = scaling.T.copy(), np.outer(diagonal, diagonal)
+        self.is_diagonal = np.array_equal(scaling, np.diag(diagonal))
 
 
 @internal
@@ -116,8 +123,12 @@ def _rotate_to_diagonal(values: Reals, below: Reals, basis: Reals, size: int) ->
 def diagonalise(solver: Eigensolver, matrix: Reals, eigenvalues: Reals, basis: Reals) -> bool:
     """Find SᵀAS = QΛQᵀ, and write (SQ)ᵀ to ``basis``. False if A is not finite."""
     size, rotated, work = solver.size, solver.rotated, solver.work
-    multiply(solver, solver.scaling, False, matrix, False, solver.half)
-    multiply(solver, solver.half, False, solver.scaling, True, rotated)
+    if solver.is_diagonal:
+        copy(matrix, rotated, size * size)
+        multiply_by(solver.squares, rotated, size * size)
+    else:
+        multiply(solver, solver.scaling, False, matrix, False, solver.half)
+        multiply(solver, solver.half, False, solver.scaling, True, rotated)
     if not dot(rotated, rotated, size * size) < math.inf:
         return False
     if size <= _SMALL:

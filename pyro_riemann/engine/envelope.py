@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from .native import internal, shifted
+from .native import internal, reordered, shifted
 from .structs import Integers, Reals, Struct
 from .vectors import add_product, add_scaled, dot, multiply_by
 
@@ -66,6 +66,24 @@ def _dot(x: Reals, y: Reals, size: int) -> float:
     return total + x[1] * y[1] if size == 2 else total
 
 
+@reordered
+def log_product(x: Reals, size: int) -> float:
+    """One logarithm for each block of factors, unless their product might leave the range."""
+    total = 0.0
+    for start in range(0, size, 64):
+        block, count, product, bound = shifted(x, start), min(size - start, 64), 1.0, 1.0
+        for i in range(count):
+            product *= block[i]
+            bound *= block[i] + 1.0
+        # No partial product, in any order, lies above `bound` or below `product / bound`.
+        if product > 1e-290 * bound and bound < 1e290:
+            total += math.log(product)
+        else:
+            for i in range(count):
+                total += math.log(block[i])
+    return total
+
+
 @internal
 def factorise(shape: Envelope, matrix: Reals) -> float:
     """Overwrite the matrix with L, whose diagonal is stored inverted, and return log det L.
@@ -85,12 +103,7 @@ def factorise(shape: Envelope, matrix: Reals) -> float:
             row[j] *= matrix[j]
         pivot = matrix[i] - _dot(shifted(row, begin), shifted(row, begin), i - begin)
         matrix[i] = 1.0 / math.sqrt(pivot + _PIVOT_FLOOR * matrix[i])
-    total, product = 0.0, 1.0
-    for i in range(shape.size):
-        product *= matrix[i]
-        if not 1e-100 < product < 1e100:
-            total, product = total + math.log(product), 1.0
-    return -total - math.log(product)
+    return -log_product(matrix, shape.size)
 
 
 @internal

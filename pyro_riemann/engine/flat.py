@@ -2,6 +2,7 @@
 
 import math
 
+from .envelope import Envelope, solve_lower, solve_upper
 from .native import Call, Routine, evaluate, internal, shifted
 from .state import OK, Point, System
 from .structs import Integers, Reals
@@ -14,6 +15,8 @@ class Flat(System):
     The rows of U, ``directions``, are orthonormal. The target may be a chart, which overwrites its
     argument with the model's coordinates. Before that, each of the ``skewed`` ``coordinates`` goes
     from u to centre + width (u + k √(1 + u²)), where k is its strength.
+
+    If the metric ``is_fixed`` at L Lᵀ, the ``factor`` L⁻ᵀ takes the place of the term in U.
     """
 
     centre: Reals
@@ -28,6 +31,9 @@ class Flat(System):
     widths: Reals
     strengths: Reals
     slopes: Reals
+    is_fixed: int
+    shape: Envelope
+    factor: Reals
     proposal: Call
 
 
@@ -62,6 +68,8 @@ def _locate(system: Flat, point: Point) -> None:
     size, centre, scale = system.size, system.centre, system.scale
     draw, gradient = point.draw, point.gradient
     copy(point.position, draw, size)
+    if system.is_fixed:
+        solve_upper(system.shape, system.factor, draw)
     _stretch(system, draw)
     multiply_by(scale, draw, size)
     add_scaled(1.0, centre, draw, size)
@@ -73,6 +81,8 @@ def _locate(system: Flat, point: Point) -> None:
         gradient[i] = gradient[i] * system.slopes[2 * j] - system.slopes[2 * j + 1]
     multiply_by(scale, gradient, size)
     _stretch(system, gradient)
+    if system.is_fixed:
+        solve_lower(system.shape, system.factor, gradient)
     point.energy = point.state[0]
 
 

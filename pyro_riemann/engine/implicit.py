@@ -31,11 +31,13 @@ from .vectors import add_scaled, copy, dot
 
 
 class Implicit(Curved):
-    """The fields are the routines of the integrator's equations."""
+    """The first three fields are the routines of the integrator's step and its equations."""
 
+    whole_step: int
     first_equation: int
     second_equation: int
-    check_reverse: int
+    max_halvings: int
+    saved: Reals
 
 
 @internal
@@ -110,12 +112,14 @@ def midpoint(system: Implicit, point: Point, step_size: float) -> int:
     _reflect(system, origin, point)
     status = visit(system, point)
     find_velocity(system, point)
-    if status != OK or not system.check_reverse:
+    if status != OK:
         return status
     system.travel += dot(system.unknown, system.unknown, size) / step_size**2
     for i in range(size):
         bend = point.gradient[i] - origin.gradient[i]
         system.stiffness += bend * (point.position[i] - origin.position[i])
+    if not system.exact:
+        return OK
     if solve(system, system.first_equation, point, -step_size, 2 * size) != OK:
         return NOT_REVERSIBLE
     _reflect(system, point, trial)
@@ -181,7 +185,7 @@ def leapfrog(system: Implicit, point: Point, step_size: float) -> int:
         return status
     add_scaled(-0.5 * step_size, find_force(system, point, origin.momentum), point.momentum, size)
     find_velocity(system, point)
-    if not system.check_reverse:
+    if not system.exact:
         return OK
     if _drift(system, point, -step_size) != OK:
         return NOT_REVERSIBLE

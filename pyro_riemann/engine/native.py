@@ -68,6 +68,12 @@ class Routine:
         return self._compiled[1](*map(_as_c, arguments))
 
 
+def load(*routines: Routine) -> None:
+    """Have them ready, so that their loading counts as set-up and happens under its lock."""
+    for routine in routines:
+        _ = routine.address
+
+
 class _Announcer(event.Listener):
     def on_start(self, event: Any) -> None:
         while on_first_compilation:

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from .eigen import Eigensolver, diagonalise, multiply
+from .envelope import log_product
 from .native import Routine, internal, shifted
 from .state import INVERSE, INVERSE_TRANSPOSED, NON_FINITE, OK, ROOT, Factor
 from .structs import Reals
@@ -56,7 +57,6 @@ class Spectral(Factor):
 def decompose(factor: Spectral) -> int:
     if not diagonalise(factor.solver, factor.values, factor.eigenvalues, factor.basis):
         return NON_FINITE
-    total, product = 0.0, 1.0
     for i in range(factor.size):
         x = factor.alpha * factor.eigenvalues[i]
         if abs(x) < 0.03:
@@ -70,10 +70,7 @@ def decompose(factor: Spectral) -> int:
         factor.softened[i], factor.slopes[i] = value / factor.alpha, slope
         factor.roots[i] = math.sqrt(factor.softened[i])
         factor.curvature[i] = max(x / value, 0.0)
-        product *= factor.roots[i]
-        if not 1e-100 < product < 1e100:
-            total, product = total + math.log(product), 1.0
-    factor.log_determinant = 2.0 * (total + math.log(product))
+    factor.log_determinant = 2.0 * log_product(factor.roots, factor.size)
     factor.has_differences = 0
     return OK if abs(factor.log_determinant) < math.inf else NON_FINITE
 

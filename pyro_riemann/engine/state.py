@@ -7,6 +7,8 @@ from .structs import Integers, Reals, Struct
 
 # How a step, and so a transition, ended.
 OK, DIVERGENT, NON_FINITE, SOLVER_FAILED, NOT_REVERSIBLE = range(5)
+# No failure, but a plain rejection. It is recorded as OK.
+DECLINED = -1
 CAUSES = ("none", "energy error", "non-finite density", "solver failure", "reversibility failure")
 
 MAX_ENERGY_ERROR = 1000.0
@@ -70,7 +72,8 @@ class System(Struct):
     difference is the log Metropolis-Hastings ratio.
 
     An integrator that is stable at any step size h adds to ``stiffness`` and ``travel``, whose
-    ratio estimates (hω)² for the frequency ω of the motion.
+    ratio estimates (hω)² for the frequency ω of the motion. ``halved`` counts the steps that had
+    to be divided.
     """
 
     size: int
@@ -78,6 +81,7 @@ class System(Struct):
     iterations: int
     stiffness: float
     travel: float
+    halved: float
     locate: int
     refresh: int
     step: int

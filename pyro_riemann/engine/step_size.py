@@ -3,7 +3,7 @@
 import math
 
 from .native import internal
-from .state import NON_FINITE, OK, SOLVER_FAILED, Record, StepSize
+from .state import DECLINED, NON_FINITE, OK, SOLVER_FAILED, Record, StepSize, System
 
 _DELAY = 10.0
 _FORGETTING = 0.75
@@ -11,6 +11,8 @@ _FORGETTING = 0.75
 # the acceptance target, and each success lowers it, in a ratio that balances at this share.
 FAILURE_TARGET = 0.002
 _CAUTION_GAIN = 0.15
+# A step that has to be halved takes the work of about five, so it counts as this many rejected.
+_HALVING_PENALTY = 2.0
 
 
 def restart(step_size: StepSize, value: float, shrinkage: float) -> None:
@@ -21,17 +23,19 @@ def restart(step_size: StepSize, value: float, shrinkage: float) -> None:
 
 
 @internal
-def adapt(step_size: StepSize, record: Record, stiffness: float) -> None:
+def adapt(step_size: StepSize, record: Record, system: System) -> None:
     # A wall in the density is met at any step size, so it is no reason for smaller steps.
-    failed = record.status != OK and record.status != NON_FINITE
+    failed = record.status > OK and record.status != NON_FINITE
     caution = step_size.caution + _CAUTION_GAIN * ((1.0 if failed else 0.0) - FAILURE_TARGET)
     step_size.caution = min(max(caution, 0.0), step_size.max_caution)
     target = 1.0 - (1.0 - step_size.target) * math.exp(-step_size.caution)
 
     # The midpoint rule conserves a Gaussian's energy even when each step is half a period, and the
     # chain only flips its sign. So steps much longer than a radian count as rejections.
+    stiffness = system.stiffness / system.travel
     acceptance = record.acceptance / stiffness if stiffness > 1.0 else record.acceptance
-    if record.status >= SOLVER_FAILED:
+    acceptance *= max(1.0 - _HALVING_PENALTY * system.halved / max(record.steps, 1.0), 0.0)
+    if record.status >= SOLVER_FAILED or record.status == DECLINED:
         acceptance = 0.0
     step_size.count += 1.0
     count = step_size.count

@@ -77,13 +77,13 @@ def advance(sampler: Sampler, draws: Reals, records: Reals, count: int) -> int:
         row = shifted(draws, i * system.size)
         clear(sampler.record_values, RECORD_SIZE)
         record.step_size, system.iterations = sampler.step_size.value, 0
-        system.stiffness = system.travel = 0.0
+        system.stiffness = system.travel = system.halved = 0.0
         call(sampler.transition, sampler, row)
         if sampler.flag[0]:
             return i
-        record.iterations = system.iterations
+        if sampler.step_size.adapting:
+            adapt(sampler.step_size, record, system)
+        record.iterations, record.status = system.iterations, max(record.status, OK)
         copy(sampler.current.draw, row, system.size)
         copy(sampler.record_values, shifted(records, i * RECORD_SIZE), RECORD_SIZE)
-        if sampler.step_size.adapting:
-            adapt(sampler.step_size, record, system.stiffness / system.travel)
     return count

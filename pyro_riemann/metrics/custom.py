@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from ..compiler.algebra import take
@@ -31,12 +32,15 @@ def _check(matrix: Tensor, size: int) -> None:
         raise ValueError("`metric` returned a matrix that is not positive definite at the start")
 
 
-def _spectrum(matrix: np.ndarray) -> Mass:
-    if matrix.ndim == 1:
-        return Mass(matrix, np.zeros(0), np.zeros((0, len(matrix))))
-    roots = np.sqrt(matrix.diagonal())
-    values, vectors = np.linalg.eigh(matrix / np.outer(roots, roots))
-    return Mass(roots**2, values, vectors.T)
+def _factorised(matrix: Tensor) -> Mass:
+    every = np.arange(len(matrix))
+    if matrix.dim() == 1:
+        roots = matrix.sqrt().numpy(force=True)
+        return Mass(sparse.diags_array(roots), Envelope.of(every, every), 1 / roots)
+    lower = torch.linalg.cholesky(matrix).numpy(force=True)
+    first = (lower != 0).argmax(1)
+    inside = (first[:, None] <= every) & (every < every[:, None])
+    return Mass(lower, Envelope.of(first, every), np.append(1 / lower.diagonal(), lower[inside]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +72,7 @@ class Custom(Metric):
         with suppress(Untraceable), isolated(), torch.no_grad(), tracer, Promotion(tracer):
             traced = matrix(example)
         if traced is not None and not tracer.frozen and not tracer.follows(traced):
-            return Geometry(self.name, flat=True, mass=_spectrum(first.numpy(force=True)))
+            return Geometry(self.name, flat=True, mass=_factorised(first))
         shape = Envelope.of(np.zeros(size, int) if dense else every, every)
         below = np.tril_indices(size if dense else 0, -1)
         table = np.append(every * (size + 1 if dense else 1), below[0] * size + below[1])

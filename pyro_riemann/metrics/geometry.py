@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from ..compiler import algebra, derivatives
@@ -28,11 +29,11 @@ def nothing_to_fit(draws: np.ndarray, rng: np.random.Generator) -> Parameters:
 
 
 class Mass(NamedTuple):
-    """A fixed metric: its diagonal, and the eigenvalues and eigenvectors (rows) of what is left."""
+    """A fixed metric L Lᵀ: L, and its entries as the engine's solves take them."""
 
-    diagonal: np.ndarray
-    eigenvalues: np.ndarray
-    eigenvectors: np.ndarray
+    root: np.ndarray | sparse.dia_array
+    shape: Envelope
+    factor: np.ndarray
 
 
 class Geometry(NamedTuple):

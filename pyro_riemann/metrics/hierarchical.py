@@ -40,7 +40,7 @@ class Structure(NamedTuple):
     split: Split
 
 
-def read_structure(target: Target) -> Structure:
+def read_structure(target: Target, priors_only: bool = False) -> Structure:
     priors, owners, factors, likelihoods = [], [], [], []
     for energy, site in target.traced.factors:
         node = target.tracer.read(energy)
@@ -58,10 +58,10 @@ def read_structure(target: Target) -> Structure:
             factors.append(node)
         else:
             likelihoods.append(node)
-    split = find_split(
+    splits = find_split(
         target.position, [square for _, square in priors], owners, factors, likelihoods
     )
-    return Structure(priors, factors + likelihoods, split)
+    return Structure(priors, factors + likelihoods, splits[priors_only])
 
 
 def _is_real(bijection: torch.distributions.Transform) -> bool:
@@ -108,7 +108,7 @@ class Hierarchical(Metric):
         if self.scale_sites is not None:
             scales = sites.mask(sites.checked(self.scale_sites, "scale_sites"))
         bounded = sites.mask(name for name in bijections if not _is_real(bijections[name]))
-        return ~scales & (split.carried | ~bounded)
+        return ~scales & ~split.held & (split.carried | ~bounded)
 
     def build(
         self, target: Target, derivative: str, structure: Structure | None = None
@@ -164,6 +164,23 @@ class Hierarchical(Metric):
                 if number(algebra.split_scalar(force)[1]) != 0:
                     linear = linear + pick(part.pull_back(scale * force), shape.order)
         values = algebra.join([stored(triangles, shape), linear])
+        if split.held.any():
+            values = exchange(values, position, split.held, approximation.mean_of(position))
         scales = target.sites.owning(split.scales) if self.scale_sites is None else self.scale_sites
         functions = from_graph(target, values, "pull")
         return Geometry(self.name, True, *functions, shape, approximation.compile(), list(scales))
+
+
+@dataclass(frozen=True)
+class HierarchicalPriors(Metric):
+    """The chart for the priors' funnels alone, which "auto" tries where the whole one is costly.
+
+    A product in the likelihood, such as discrimination times ability, makes P depend on the
+    position in every row of the data, and is seldom a funnel where those rows are many.
+    """
+
+    name = "hierarchical priors"
+
+    def build(self, target: Target, derivative: str) -> Geometry:
+        geometry = Hierarchical().build(target, derivative, read_structure(target, True))
+        return geometry._replace(name=self.name)

@@ -28,12 +28,16 @@ class _Role(NamedTuple):
 
 
 class Split(NamedTuple):
-    """``centred``: a prior's scale is latent. ``multiplied``: a latent scales several others."""
+    """``centred``: a prior's scale is latent. ``multiplied``: a latent scales several others.
+
+    The chart takes the ``held`` coordinates at their mean.
+    """
 
     scales: np.ndarray
     carried: np.ndarray
     centred: bool
     multiplied: bool
+    held: np.ndarray
 
 
 def _bits(indices: np.ndarray) -> int:
@@ -94,8 +98,10 @@ def find_split(
     owners: Sequence[np.ndarray],
     factors: Sequence[Node],
     likelihoods: Sequence[Node],
-) -> Split:
-    """``owners`` holds each prior's own coordinates.
+) -> tuple[Split, Split]:
+    """The split for all products, and that for those outside the likelihood's predictors.
+
+    ``owners`` holds each prior's own coordinates.
 
     ``factors`` are parts of the potential that may be priors; ``likelihoods`` are not.
     """
@@ -112,15 +118,20 @@ def find_split(
         for square, own in zip(priors, owners)
         if degree[square.residual] > LINEAR
     ]
-    # A coordinate can be both, as a volatility path is. It stays an effect if it is carried in a
-    # larger product than the one in which it is a coefficient.
+    products = sorted(search.products.items(), key=lambda item: -item[1].bit_count()) + bent
+    whole = _choose(products, position.size)
+    part = _choose([x for x in products if x[0][1] != "likelihood"], position.size)
+    return whole, part._replace(held=(whole.scales | whole.carried) & ~(part.scales | part.carried))
+
+
+def _choose(products: Sequence[tuple[tuple[int, str], int]], size: int) -> Split:
+    """A volatility path is both a scale and an effect. For such, the first product decides."""
     scales = carried = 0
     kinds = set()
-    ranked = sorted(search.products.items(), key=lambda item: -item[1].bit_count())
-    for (coefficient, kind), carrier in ranked + bent:
+    for (coefficient, kind), carrier in products:
         if coefficient and carrier & ~scales and not coefficient & carried:
             scales, carried = scales | coefficient, carried | carrier & ~scales
             if kind == "prior" or carrier.bit_count() >= 3:
                 kinds.add(kind)
-    size = position.size
-    return Split(_mask(scales, size), _mask(carried, size), "prior" in kinds, "likelihood" in kinds)
+    masks = _mask(scales, size), _mask(carried, size)
+    return Split(*masks, "prior" in kinds, "likelihood" in kinds, np.zeros(size, bool))

@@ -17,6 +17,7 @@ from ..compiler.function import Callback, Function, build
 from ..compiler.least_squares import shorten_sums
 from ..compiler.node import Node, variable
 from ..compiler.primitives import Untraceable
+from ..compiler.repeats import tabulate_repeats
 from ..compiler.tracer import Tracer
 from .checks import is_derivative
 from .density import Evaluation, FunctionDensity, ModelDensity
@@ -168,7 +169,7 @@ class Target:
     def fast_energy(self) -> Node:
         """The same function as ``energy``, with less work but less of the model's structure."""
         assert self.energy is not None
-        return shorten_sums(self.energy, self.position)
+        return tabulate_repeats(shorten_sums(self.energy, self.position))
 
     @cached_property
     def live_value(self) -> Function:

@@ -10,6 +10,7 @@ from .affine import from_draws
 from .choice import Showing, next_candidate, prefers
 from .motion import Tuning
 from .program import Program
+from .rescue import rescued
 from .walker import Walker
 from .windows import MIN_STEPS, Window, window_lengths
 
@@ -21,6 +22,8 @@ _WIDE_SEARCH, _NARROW_SEARCH = 0.08, 0.25
 _MAX_REPEATS = 40
 _TRIAL_LENGTH, _TRIAL_DEPTH = 100, 5
 _MAX_DENSE_WALK = 200
+# With a misfit this low over enough draws, more fitting can gain next to nothing.
+_SETTLED_MISFIT, _SETTLED_DRAWS = 1.05, 55
 
 
 class Warmup:
@@ -44,6 +47,7 @@ class Warmup:
         self._set_aside: tuple[Walker, Showing] | None = None
         self._walked: list[Window] = []
         self._tried: set[str] = set()
+        self._settled = False
         self.window: Window | None = None
 
     @property
@@ -93,6 +97,7 @@ class Warmup:
         early = _EARLY_DEPTH if self._done else _FIRST_DEPTH
         limit = early if self._early and len(lengths) > 1 else method.max_tree_depth
         self.walker.sampler.max_depth = min(method.max_tree_depth, limit)
+        self.walker.motion.set_exact(len(lengths) <= 1)
         if self._tunes_step:
             restart(tuner, step_size, search)
         if self._done < 2 * _EARLY_SHARE * self._total:
@@ -128,6 +133,8 @@ class Warmup:
             self._next_window(tuned, _NARROW_SEARCH)
         elif self._walks:
             self._refit_walk(window, step_size)
+        elif self._settled and not window.failures:
+            self._next_window(step_size, _NARROW_SEARCH)
         else:
             self._reconsider(window, step_size)
 
@@ -140,7 +147,7 @@ class Warmup:
         """Early in warm-up, a chain may be moved: nothing has to be invariant yet."""
         if not (self._repeats and self._tunes_step and self._done < 2 * _EARLY_SHARE * self._total):
             return False
-        draw = self.walker.motion.rescued(self.walker.draw, self._rng, self.window is None)
+        draw = rescued(self.walker.motion, self.walker.draw, self._rng, self.window is None)
         if draw is not None:
             self._refit(draw[None], draw)
         return draw is not None
@@ -191,5 +198,16 @@ class Warmup:
         if self.walker is not ran or self._early or window.length <= 30:
             return self._start_afresh(step_size)
         if len(self._lengths) == 1 and not ran.geometry.flat and window.length >= 50:
-            ran.lengthen(window.steps / window.length, window.mobility)
+            ran.lengthen(showing.steps, showing.mobility)
+        tuning = ran.motion.tuning
+        enough = len(draws) >= _SETTLED_DRAWS + 2 * len(tuning.affine.stretch)
+        decided = room and not next_candidate(program, showing, 1.0, self._tried)
+        if enough and decided and tuning.misfit < _SETTLED_MISFIT and not window.failures:
+            return self._coast(step_size, showing.steps)
         self._next_window(step_size, _NARROW_SEARCH)
+
+    def _coast(self, step_size: float, steps: float) -> None:
+        """The fit is done: up to the last window, trajectories of half the length will do."""
+        self._settled, self._lengths[:-1] = True, [sum(self._lengths[:-1])]
+        self._next_window(step_size, _NARROW_SEARCH)
+        self.walker.sampler.max_depth = max(round(math.log2(1 + steps)) - 1, 1)

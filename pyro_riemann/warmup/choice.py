@@ -16,23 +16,27 @@ _COSTLY_CHART = 2.5
 
 
 class Showing(NamedTuple):
-    """How a metric did in one window. ``work`` is for a step, ``cost`` for a transition."""
+    """How a metric did in one window. ``work`` is for a step, and ``steps`` for a transition."""
 
-    metric: str
+    flat: bool
     failure_rate: float
     mobility: float
     jump: float
     misfit: float
     work: float
-    cost: float
+    steps: float
 
     @classmethod
     def of(cls, motion: Motion, window: Window) -> "Showing":
         failure_rate = window.failures / window.length if window.failures > 1 else 0.0
-        cost = motion.work * max(window.steps, window.iterations) / window.length
         misfit = motion.tuning.misfit if motion.system.size > 1 else 1.0
-        name, work = motion.geometry.name, motion.work
-        return cls(name, failure_rate, window.mobility, window.jump, misfit, work, cost)
+        flat, work, steps = motion.geometry.flat, motion.work, window.steps / window.length
+        return cls(flat, failure_rate, window.mobility, window.jump, misfit, work, steps)
+
+    @property
+    def cost(self) -> float:
+        """Under a flat metric, the work for a draw that has moved a set distance."""
+        return self.work * self.steps / self.mobility
 
     @property
     def troubled(self) -> bool:
@@ -44,20 +48,18 @@ def next_candidate(program: Program, now: Showing, progress: float, tried: set[s
     if program.method.metric is not None or progress < 0.15:
         return None
     costly = now.work > _COSTLY_CHART * program.target.potential.work
-    if program.in_doubt and costly and "constant" not in tried and not now.troubled:
-        return "constant"
+    if program.cheaper and costly and program.cheaper not in tried and not now.troubled:
+        return program.cheaper
     # A Langevin chain's mobility is low under any metric; and an implicit metric that has beaten
     # a flat one fails now and then, by design.
-    flat = now.metric in ("constant", "hierarchical") and program.method.family == "hamiltonian"
-    if now.troubled and flat and progress > 0.3:
+    if now.troubled and now.flat and program.method.family == "hamiltonian" and progress > 0.3:
         return next((name for name in program.curved_candidates if name not in tried), None)
     return None
 
 
 def prefers(new: Showing, old: Showing) -> bool:
     """Failures and mobility decide first: a chain that never enters a neck is cheap and wrong."""
-    if new.metric == "constant":
-        cheaper = new.cost / new.mobility < 0.7 * old.cost / old.mobility
-        return cheaper and not new.troubled
+    if new.flat:
+        return new.cost < 0.7 * old.cost and not new.troubled
     safer = new.failure_rate < old.failure_rate / 2 and new.jump > old.jump / 1.5
     return safer or (new.jump > 1.5 * old.jump and new.failure_rate < _TRIAL_FAILURES)

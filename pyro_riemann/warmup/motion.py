@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler.function import Flag, Function, Instance, Parameters
-from ..engine import chart, curved, flat, implicit, langevin
+from ..engine import chart, curved, flat, halving, implicit, langevin
 from ..engine.anderson import Anderson
 from ..engine.cholesky import Cholesky
 from ..engine.eigen import Eigensolver
-from ..engine.native import Call
+from ..engine.native import Call, load
 from ..engine.spectral import Spectral
 from ..engine.state import Point, System
 from ..metrics.geometry import Geometry
@@ -17,9 +17,6 @@ from ..target.target import Target
 from .affine import Affine
 from .method import Method
 from .skew import NO_SKEW, Skew
-
-# Ratios of a diagonal entry to its pivot; and standardised effects this large are far out.
-_LOST, _REGAINED, _MAX_LIFTS, _FAR = 1e10, 1e4, 400, 30.0
 
 
 class Tuning(NamedTuple):
@@ -41,7 +38,7 @@ class Motion:
 
     def __init__(self, geometry: Geometry, potential: Function, flag: Flag) -> None:
         self.geometry, self._flag = geometry, flag
-        self._instances: list[Instance] = []
+        self.instances: list[Instance] = []
         self.work = 0.0
         self._potential = self._call(potential)
 
@@ -49,7 +46,7 @@ class Motion:
         if function is None:
             return 0
         instance = function.instance(self._flag)
-        self._instances.append(instance)
+        self.instances.append(instance)
         self.work += function.work
         return Call(address=instance.address, frame=instance.frame)
 
@@ -57,19 +54,18 @@ class Motion:
         return Point.allocate(self.system.size)
 
     def set_parameters(self, parameters: Parameters) -> None:
-        for instance in self._instances:
+        for instance in self.instances:
             instance.set(parameters)
 
     def tune(self, tuning: Tuning) -> None:
         self.tuning = tuning
         self.set_parameters(tuning.parameters)
 
+    def set_exact(self, exact: bool) -> None:
+        """Allow a cheaper, approximate motion, or go back to the exact one."""
+
     def position_of(self, draw: np.ndarray) -> np.ndarray:
         return draw
-
-    def rescued(self, draw: np.ndarray, rng: np.random.Generator, far: bool) -> np.ndarray | None:
-        """A better place for warm-up, if the draw is deep in a neck or, with ``far``, far out."""
-        return None
 
 
 class FlatMotion(Motion):
@@ -93,11 +89,15 @@ class FlatMotion(Motion):
         elif walks:
             self.system.propose = flat.random_walk.address
         else:
-            _ = flat.gradients.address  # load it with the rest
+            load(flat.gradients)
             self.system.refresh, self.system.step = flat.refresh.address, flat.leapfrog.address
-        self._chart, shape = None, geometry.shape
+        if geometry.mass:
+            self.system.is_fixed = True
+            _, self.system.shape, self.system.factor = geometry.mass
+            self.work += geometry.mass.shape.entries / 2
+        self.chart, shape = None, geometry.shape
         if shape is not None:
-            self._chart = chart.Chart(
+            self.chart = chart.Chart(
                 size=size,
                 potential=self._potential,
                 conditional=self._call(geometry.values),
@@ -106,8 +106,8 @@ class FlatMotion(Motion):
                 **{name: np.zeros(shape.entries + shape.size) for name in ("factor", "adjoint")},
                 **{name: np.zeros(size) for name in ("effects", "slope", "correction")},
             )
-            _ = chart.invert.address
-            self.system.target = Call(address=chart.potential.address, frame=self._chart)
+            load(chart.invert)
+            self.system.target = Call(address=chart.potential.address, frame=self.chart)
             self.work += shape.factorisation_work / 2 + 4 * shape.entries
 
     def tune(self, tuning: Tuning) -> None:
@@ -121,55 +121,21 @@ class FlatMotion(Motion):
 
     def charted(self, draws: np.ndarray) -> np.ndarray:
         points = np.array(draws)
-        if self._chart is not None:
-            chart.invert(self._chart, points, len(points))
+        if self.chart is not None:
+            chart.invert(self.chart, points, len(points))
         return points
 
-    def gradients(self, points: np.ndarray) -> np.ndarray:
+    def evaluate(self, points: np.ndarray) -> np.ndarray:
+        """The potential and the gradient at each row, which becomes the draw that it stands for."""
         count, size = points.shape
         out = np.empty((count, size + 1))
-        flat.gradients(self.system.target, points.copy(), out, count, size)
+        flat.gradients(self.system.target, points, out, count, size)
         self._flag.check()
-        return out[:, 1:]
-
-    def _lifted(self, point: np.ndarray, draw: np.ndarray) -> np.ndarray | None:
-        """Scales so widened that the chart keeps its precision; None if it does, or never will.
-
-        A pivot that is a tiny share of its diagonal entry is mostly rounding error. So is
-        an effect's deviation, when it is a tiny share of the effect.
-        """
-        assert self._chart is not None
-        conditional, pullback = self._instances[-2:]
-        size, point = self._chart.shape.size, point.copy()
-        magnitude = 1e-6 * np.square(draw[self._chart.shape.order])
-        for lifts in range(_MAX_LIFTS):
-            self.charted(point[None])
-            diagonal = conditional(point)[:size]
-            ratio = diagonal * np.maximum(self._chart.factor[:size] ** 2, magnitude)
-            lost = ratio > (_LOST if lifts == 0 else _REGAINED)
-            if not lost.any():
-                return point if lifts else None
-            slope = pullback(point, np.pad(lost / diagonal, (0, conditional.size - size)))
-            if not 0 < np.abs(slope).max() < np.inf:
-                return None
-            point -= slope / np.abs(slope).max()
-        return None
-
-    def rescued(self, draw: np.ndarray, rng: np.random.Generator, far: bool) -> np.ndarray | None:
-        if self._chart is None:
-            return None
-        point, effects = self.charted(draw[None])[0], self._chart.shape.order
-        lifted = self._lifted(point, draw)
-        if lifted is None and not (far and np.square(point[effects]).mean() > _FAR**2):
-            return None
-        point = point if lifted is None else lifted
-        point[effects] = rng.standard_normal(len(effects))
-        out = np.empty(len(point) + 1)
-        flat.gradients(self.system.target, point, out, 1, len(point))
-        self._flag.check()
-        return point if np.isfinite(out).all() else None
+        return out
 
     def position_of(self, draw: np.ndarray) -> np.ndarray:
+        if self.geometry.mass:
+            return self.geometry.mass.root.T @ draw
         return self.tuning.affine.whiten(self.tuning.skew.straighten(self.charted(draw[None])[0]))
 
 
@@ -197,14 +163,20 @@ class CurvedMotion(Motion):
             **fields,
             locate=curved.locate.address,
             refresh=curved.refresh.address,
-            step=step.address,
+            step=halving.step.address,
+            whole_step=step.address,
             first_equation=first.address,
             second_equation=second.address,
-            check_reverse=True,
+            exact=True,
+            max_halvings=halving.MAX_HALVINGS,
+            saved=np.zeros(2 + 5 * size),
             max_iterations=method.max_solver_iterations,
             history=Anderson.allocate(2 * size),
         )
         self.system.trial, self.system.origin = self.point(), self.point()
+
+    def set_exact(self, exact: bool) -> None:
+        self.system.exact = exact
 
     def point(self) -> Point:
         point = super().point()
@@ -220,6 +192,7 @@ class CurvedMotion(Motion):
         if self._solver is not None:
             scaling = tuning.parameters["scaling"]
             inverse = np.linalg.inv(scaling)
-            self._solver.scaling, precision = scaling.T.copy(), inverse.T @ inverse
+            precision = inverse.T @ inverse
+            self._solver.scale_by(scaling)
             for factor in self._factors:
                 factor.alpha, factor.precision = float(tuning.parameters["alpha"]), precision

@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from pyro.distributions import FoldedDistribution
 
 from ..compiler.node import ancestors
 from ..compiler.primitives import Untraceable
 from ..compiler.sparsity import TooDense
-from ..metrics import NAMED, Hierarchical
+from ..metrics import CANDIDATES, Hierarchical, HierarchicalPriors
 from ..metrics.geometry import MAX_DENSE_SIZE, Geometry, wrong_derivative
 from ..metrics.hierarchical import read_structure
 from ..target.checks import WrongDerivative
@@ -33,8 +34,8 @@ class Program:
         self.target, self.method, self.seconds = target, method, 0.0
         self._geometries: dict[str, Geometry | None] = {}
         self.blocks = self._blocks()
-        # Whether the model's structure leaves it open if the chart pays for itself.
-        self.in_doubt = False
+        # A cheaper metric, where the model's structure leaves it open whether the chart pays.
+        self.cheaper: str | None = None
         self.random_starts = False
 
     def _blocks(self) -> list[np.ndarray] | None:
@@ -97,7 +98,9 @@ class Program:
             geometry = Hierarchical().build(self.target, self.method.derivative, structure)
         except (Untraceable, TooDense):
             return "constant"
-        self._geometries[geometry.name], self.in_doubt = geometry, not structure.split.centred
+        self._geometries[geometry.name] = geometry
+        if structure.split.multiplied:
+            self.cheaper = HierarchicalPriors.name if structure.split.centred else "constant"
         return "constant" if geometry.shape is None else geometry.name
 
     @cached_property
@@ -109,22 +112,33 @@ class Program:
         small = len(ancestors([target.energy])) <= _MAX_CURVED_NODES
         return ["fisher", "softabs"] if small and target.potential.work <= _MAX_CURVED_WORK else []
 
+    @cached_property
+    def _is_mixture(self) -> bool:
+        """Whether the density sums over components. A folded one has only itself, mirrored."""
+        target = self.target
+        parts = [
+            target.tracer.read(energy)
+            for energy, site in target.traced.factors
+            if site is None or not isinstance(site["fn"], FoldedDistribution)
+        ]
+        return any(node.op in ("shift", "max") for node in ancestors(parts))
+
     @property
     def needs_scouts(self) -> bool:
-        """Whether starts are random, and the density sums over components as a mixture's does."""
-        target, method = self.target, self.method
+        method = self.method
         if not (self.random_starts and method.adapt_step_size and method.family != "metropolis"):
             return False
-        if self.first not in ("constant", "hierarchical") or not target.compiled:
-            return False
-        return any(node.op in ("shift", "max") for node in ancestors([target.fast_energy]))
+        flat = self.first in ("constant", "hierarchical")
+        with self.building():
+            return flat and self.target.compiled and self._is_mixture
 
     def geometry(self, name: str) -> Geometry | None:
         """None if the metric's derivatives fail their checks."""
         with self.building():
             if name not in self._geometries:
                 try:
-                    self._geometries[name] = NAMED[name].build(self.target, self.method.derivative)
+                    metric = CANDIDATES[name]
+                    self._geometries[name] = metric.build(self.target, self.method.derivative)
                 except (WrongDerivative, Untraceable, TooDense):
                     self._geometries[name] = None
         return self._geometries[name]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..compiler.function import Flag
 from ..engine import transitions
+from ..engine.native import load
 from ..engine.no_u_turn import STRETCH, no_u_turn
 from ..engine.state import Record, Sampler, StepSize
 from ..metrics.geometry import Geometry
@@ -48,7 +49,7 @@ class Walker:
             largest=method.max_stepsize,
             max_caution=_MAX_CAUTION[method.family],
         )
-        _ = transitions.place.address, transitions.advance.address  # load them with the rest
+        load(transitions.place, transitions.advance)
         record, generator = Record(), rng.bit_generator.ctypes
         stack = (method.max_tree_depth + 2) * STRETCH * size if self._doubles else 0
         self.sampler = Sampler(
@@ -90,20 +91,15 @@ class Walker:
     def fit(self, draws: np.ndarray, whiten: bool) -> Tuning:
         """Fit the geometry to draws, or to the start alone. ``retune`` must follow."""
         motion, size = self.motion, draws.shape[1]
-        parameters, mass = self.geometry.fit(draws, self._rng), self.geometry.mass
-        if mass is not None:
-            affine = Affine.diagonal(np.zeros(size), mass.diagonal**-0.5)
-            return Tuning(
-                parameters, affine.with_variances(1 / mass.eigenvalues, mass.eigenvectors)
-            )
+        parameters = self.geometry.fit(draws, self._rng)
         plain = Tuning(parameters, Affine.diagonal(np.zeros(size), np.ones(size)))
-        if not (whiten and isinstance(motion, FlatMotion)):
+        if not (whiten and isinstance(motion, FlatMotion)) or self.geometry.mass:
             return plain
         motion.set_parameters(parameters)
         if not self._program.target.compiled:  # each draw costs a gradient through torch
             draws = draws[:: max(len(draws) // max(_FEW_DRAWS, 3 * size), 1)]
         points = motion.charted(draws)
-        gradients = motion.gradients(points)
+        gradients = motion.evaluate(points.copy())[:, 1:]
         finite = np.isfinite(gradients).all(1)
         points, gradients = points[finite], gradients[finite]
         if not len(points):

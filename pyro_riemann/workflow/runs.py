@@ -98,7 +98,8 @@ class Run:
             first = self.done - plan.warmup_steps
             if first >= 0:
                 chosen = draws[(-first - 1) % plan.thinning :: plan.thinning]
-                self.draws.append(chosen[:, plan.columns])
+                whole = plan.thinning == 1 and len(plan.columns) == draws.shape[1]
+                self.draws.append(draws if whole else chosen[:, plan.columns])
                 self.records.append(records)
                 self.tally.add(draws, records)
             self.done += len(draws)

@@ -49,12 +49,17 @@ def point_at(walker, position, noise):
     return point
 
 
+def take_step(walker, point, step_size):
+    system = walker.motion.system
+    return _STEP(system.step)(system.pointer, point.pointer, step_size)
+
+
 def flow(walker, state, step_size, steps=1):
     """Integrate from (position, momentum). Returns the end, and the change in energy."""
     size = len(state) // 2
     root = np.array([point_at(walker, state[:size], row).momentum.copy() for row in np.eye(size)])
     point = point_at(walker, state[:size], np.linalg.solve(root.T, state[size:]))
-    system, before = walker.motion.system, point.energy
+    before = point.energy
     for _ in range(steps):
-        assert _STEP(system.step)(system.pointer, point.pointer, step_size) == OK
+        assert take_step(walker, point, step_size) == OK
     return np.concatenate([point.position, point.momentum]), point.energy - before

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from pyro_riemann import RMHMC, SoftAbs
+from pyro_riemann.engine.state import DECLINED, OK
 
-from .rig import flow, funnel, funnel_draws, point_at, walker_for
+from .rig import flow, funnel, funnel_draws, point_at, take_step, walker_for
 
 INTEGRATORS = ["midpoint", "leapfrog"]
 STATE = np.array([0.4, 0.5, -0.9, 0.3, 0.6, -0.4, 0.8, 0.2])
@@ -28,6 +29,20 @@ def test_reversible(walker):
     end, _ = flow(walker, STATE, 0.1, 5)
     assert np.abs(end - STATE).max() > 0.1
     np.testing.assert_allclose(FLIP * flow(walker, FLIP * end, 0.1, 5)[0], STATE, atol=1e-7)
+
+
+def test_a_halved_step_is_retraced_or_declined(walker):
+    rng, system = np.random.default_rng(0), walker.motion.system
+    retraced = declined = 0
+    for start in funnel_draws(1500, rng):
+        point, system.halved = point_at(walker, start, rng.standard_normal(4)), 0.0
+        status = take_step(walker, point, 2.0)
+        declined += status == DECLINED
+        if status == OK and system.halved:
+            assert take_step(walker, point, -2.0) == OK
+            np.testing.assert_allclose(point.position, start, rtol=1e-4, atol=1e-4)
+            retraced += 1
+    assert retraced > 10 and declined > 0
 
 
 def test_symplectic(walker):

@@ -68,19 +68,33 @@ def test_mmala(metric, simplified):
     assert largest_z(MMALA(funnel, metric=metric, step_size=0.8, simplified=simplified))[0] < LIMIT
 
 
-@pytest.mark.parametrize(("integrator", "cap"), [("midpoint", 10), ("leapfrog", 10)])
+@pytest.mark.parametrize(("integrator", "cap"), [("midpoint", 7), ("leapfrog", 7)])
 def test_a_tight_solver_cap_is_exact_only_with_the_reverse_check(integrator, cap):
     """The bias of one unchecked transition is small, so twenty add theirs up."""
 
+    def undivided(walker):
+        walker.motion.system.max_halvings = 0
+
     def unchecked(walker):
-        walker.motion.system.check_reverse = False
+        undivided(walker)
+        walker.motion.set_exact(False)
 
     options = {"step_size": 0.7, "num_steps": 2, "max_solver_iterations": cap}
     kernel = RMHMC(funnel, metric=SoftAbs(alpha=2.0), integrator=integrator, **options)
-    z, failure_rate = largest_z(kernel, 10000, transitions=20)
+    z, failure_rate = largest_z(kernel, 10000, undivided, transitions=20)
     assert z < LIMIT
     assert failure_rate > 0.2
     assert largest_z(kernel, 10000, unchecked, transitions=20)[0] > LIMIT
+
+
+@pytest.mark.parametrize("integrator", ["midpoint", "leapfrog"])
+@pytest.mark.parametrize("num_steps", [2, None])
+def test_steps_that_often_need_halving_are_exact_and_do_not_fail(integrator, num_steps):
+    options = {"step_size": 1.2, "num_steps": num_steps, "max_tree_depth": 2}
+    kernel = RMHMC(funnel, metric=SoftAbs(alpha=2.0), integrator=integrator, **options)
+    z, failure_rate = largest_z(kernel, 5000, transitions=10)
+    assert z < LIMIT
+    assert failure_rate < 0.01
 
 
 def test_it_fails_without_the_log_determinant():

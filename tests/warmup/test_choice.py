@@ -36,6 +36,28 @@ def test_eight_schools_gets_the_hierarchical_metric(metric):
     assert_mean(mcmc.get_samples()["tau"], 3.598)
 
 
+def test_item_response_gets_the_chart_for_its_priors_alone():
+    def model(answers):
+        people, items = answers.shape
+        spread = pyro.sample("spread", dist.HalfNormal(1.0))
+        with pyro.plate("items", items):
+            difficulty = pyro.sample("difficulty", dist.Normal(0.0, spread))
+            slope = pyro.sample("slope", dist.LogNormal(0.0, 0.5))
+        ability = pyro.sample("ability", dist.Normal(torch.zeros(people, 1), 1.0).to_event(2))
+        logits = slope * (ability - difficulty)
+        pyro.sample("y", dist.Bernoulli(logits=logits).to_event(2), obs=answers)
+
+    # Items of equal difficulty leave `spread` in its funnel's neck.
+    answers = torch.randn(60, 1).sigmoid().expand(60, 8).bernoulli()
+    light, whole = (
+        run(RMHMC(model, metric=x), 2000, answers, warmup=1000) for x in ("auto", "hierarchical")
+    )
+    assert diagnostic(light, "metric") == "hierarchical priors"
+    assert (diagnostic(light, "scale sites"), diagnostic(light, "divergences")) == (["spread"], [])
+    first, second = (mcmc.get_samples()["spread"].log() for mcmc in (light, whole))
+    assert_mean(first - second, 0.0)
+
+
 def test_a_wrong_split_costs_speed_and_not_exactness():
     def model():
         v = pyro.sample("v", dist.Normal(0.0, 0.5))
@@ -106,3 +128,15 @@ def test_a_custom_metric_that_ignores_the_position_is_used_as_it_is(dense):
     assert (diagnostic(mcmc, "metric"), diagnostic(mcmc, "solver failures")) == ("custom", 0)
     assert diagnostic(mcmc, "steps") < 2000 * 5
     assert_moments(mcmc.get_samples()["x"], 0.0, normal.stddev)
+
+
+def test_a_fixed_banded_metric_whitens_a_random_walk():
+    def walk():
+        x = pyro.sample("x", dist.Normal(torch.zeros(30), 1.0).to_event(1).mask(False))
+        pyro.factor("steps", -(x[0] ** 2 + x.diff().square().sum()) / 2)
+
+    times = torch.arange(1.0, 31.0)
+    precision = torch.minimum(times, times[:, None]).inverse().round()
+    mcmc = run(RMHMC(walk, metric=lambda _: precision), 2000)
+    assert diagnostic(mcmc, "steps") < 2000 * 10
+    assert_moments(mcmc.get_samples()["x"], 0.0, times.sqrt())

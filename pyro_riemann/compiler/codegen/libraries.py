@@ -6,11 +6,15 @@ import math
 from functools import cache
 
 from ..node import Node, intern
+from ..patterns import pattern
 from ..strides import Layout, row_major
 from .body import Body, Index, literal
 
 # LAPACK's blocked inverse gets this much scratch space on the stack.
 _MAX_STACK_ENTRIES = 8192
+
+# An address, and the step from one column or entry to the next.
+Strided = tuple[str, int]
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -80,6 +84,22 @@ class Matrices:
         return body.address(self.source, start.plus(counter, batch, self._step))
 
 
+def _times_vector(
+    body: Body, node: Node, plain: bool, matrix: Strided, vector: Strided, out: str
+) -> None:
+    """With ``plain``, the product is with the matrix as Fortran sees it, and else its transpose."""
+    kind, mode, size = pattern(node), "TN"[plain], node.shape[1]
+    if kind == "general":
+        sizes = node.shape[1:] if Matrices(node).flipped else node.shape[:0:-1]
+        _fortran(body, "cython_blas", "dgemv", mode, *sizes, 1.0, *matrix, *vector, 0.0, out, 1)
+    elif kind == "symmetric":
+        _fortran(body, "cython_blas", "dsymv", "L", size, 1.0, *matrix, *vector, 0.0, out, 1)
+    else:
+        _fortran(body, "cython_blas", "dcopy", size, *vector, out, 1)
+        triangle = "U" if kind == "lower" else "L"
+        _fortran(body, "cython_blas", "dtrmv", triangle, mode, "N", size, *matrix, out, 1)
+
+
 def multiply(body: Body, node: Node) -> None:
     batch, rows, columns = node.shape
     inner = node.args[0].shape[2]
@@ -87,13 +107,10 @@ def multiply(body: Body, node: Node) -> None:
     for i in body.loop(batch, False):
         x, y, out = (matrices.address(body, i, batch) for matrices in (left, right, result))
         if columns == 1:
-            sizes = ("N", rows, inner) if left.flipped else ("T", inner, rows)
-            operands = (x, left.lead, y, right.lead)
-            _fortran(body, "cython_blas", "dgemv", *sizes, 1.0, *operands, 0.0, out, 1)
+            _times_vector(body, node.args[0], left.flipped, (x, left.lead), (y, right.lead), out)
         elif rows == 1:
-            sizes = ("T", inner, columns) if right.flipped else ("N", columns, inner)
-            operands = (y, right.lead, x, left.lead if left.flipped else 1)
-            _fortran(body, "cython_blas", "dgemv", *sizes, 1.0, *operands, 0.0, out, 1)
+            vector = x, left.lead if left.flipped else 1
+            _times_vector(body, node.args[1], not right.flipped, (y, right.lead), vector, out)
         else:
             shape = ("NT"[right.flipped], "NT"[left.flipped], columns, rows, inner)
             operands = (y, right.lead, x, left.lead)
