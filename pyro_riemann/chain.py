@@ -24,7 +24,7 @@ class Snapshot(NamedTuple):
     metric: str
     tuning: Tuning
     step_size: float
-    min_depth: int
+    num_steps: int
     position: np.ndarray
     streams: list[Any]
 
@@ -59,7 +59,8 @@ class Chain:
         assert walker is not None
         walker.tune(start.tuning)
         walker.place(start.position)
-        walker.sampler.min_depth = start.min_depth
+        if start.num_steps:
+            walker.fix_steps(start.num_steps)
         walker.step_size.value, warmup.walker, warmup.hidden = start.step_size, walker, 0
         self._noise.bit_generator.state, self._choices.bit_generator.state = start.streams
 
@@ -91,7 +92,7 @@ class Chain:
             walker.geometry.name,
             walker.motion.tuning,
             self.step_size,
-            walker.sampler.min_depth,
+            walker.sampler.num_steps,
             position,
             streams,
         )

@@ -14,8 +14,21 @@ import torch
 
 from . import node as graph
 from .patterns import pattern
-from .primitives import COMPARISONS, STRUCTURAL, compute, is_identity
-from .strides import Layout, Shape, compose, find_layout, layout, row_major
+from .primitives import COMPARISONS, STRUCTURAL, compute
+from .strides import Layout, Shape, find_layout, layout, row_major
+from .views import (
+    batched,
+    broadcast,
+    extend,
+    flatten,
+    full,
+    is_rearrangement,
+    permute,
+    reshape,
+    restrict,
+    varying_axes,
+    view,
+)
 
 if TYPE_CHECKING:
     from .node import Node, Operand
@@ -34,74 +47,6 @@ def make(op: str, shape: Shape, args: tuple[Node, ...], attr: Any = None) -> Nod
         return full(shape, 0.0)
     tensors = [torch.from_numpy(graph.contents(arg)) for arg in args]
     return graph.constant(compute(op, shape, attr, tensors).numpy())
-
-
-def full(shape: Shape, value: float) -> Node:
-    return broadcast(graph.constant(value), shape)
-
-
-def view(source: Node, shape: Shape, where: Layout) -> Node:
-    if shape == source.shape and is_identity(shape, where):
-        return source
-    if 0 in shape:
-        return graph.intern("view", shape, (graph.constant(0.0),), Layout((0,) * len(shape), 0))
-    if source.op == "view":
-        composed = compose(shape, where, source.shape, source.attr)
-        if composed is not None:
-            return view(source.args[0], shape, composed)
-        if not source.stage and source.args[0].op == "view":
-            return graph.constant(graph.contents(graph.intern("view", shape, (source,), where)))
-    if source.size > 1 and not source.stage and not any(where.strides):
-        return full(shape, graph.contents(source).flat[where.offset])
-    return graph.intern("view", shape, (source,), where)
-
-
-def reshape(source: Node, shape: Shape) -> Node:
-    return view(source, shape, Layout(row_major(shape), 0))
-
-
-def flatten(source: Node) -> Node:
-    return reshape(source, (source.size,))
-
-
-def broadcast(source: Node, shape: Shape) -> Node:
-    strides = (0,) * (len(shape) - len(source.shape)) + row_major(source.shape)
-    return view(source, shape, Layout(strides, 0))
-
-
-def permute(source: Node, order: Sequence[int]) -> Node:
-    strides = row_major(source.shape)
-    shape = tuple(source.shape[axis] for axis in order)
-    return view(source, shape, Layout(tuple(strides[axis] for axis in order), 0))
-
-
-def transpose(source: Node) -> Node:
-    return permute(source, [*range(len(source.shape) - 2), -1, -2])
-
-
-def narrow(source: Node, axis: int, start: int, length: int) -> Node:
-    shape, strides = list(source.shape), row_major(source.shape)
-    shape[axis] = length
-    return view(source, tuple(shape), layout(tuple(shape), strides, start * strides[axis]))
-
-
-def varying_axes(node: Node) -> list[int]:
-    """The axes along which a node is not merely repeated."""
-    repeats = node.op == "view" and len(node.shape) > 0
-    strides = node.attr.strides if repeats else row_major(node.shape)
-    return [axis for axis, stride in enumerate(strides) if stride]
-
-
-def restrict(node: Node, axes: Sequence[int]) -> Node:
-    """The node with only these axes, taking the first entry along the others."""
-    strides = row_major(node.shape)
-    shape = tuple([node.shape[axis] for axis in axes])
-    return view(node, shape, Layout(tuple([strides[axis] for axis in axes]), 0))
-
-
-def _extend(node: Node, axes: Sequence[int], shape: Shape) -> Node:
-    strides = dict(zip(axes, row_major(node.shape)))
-    return view(node, shape, Layout(tuple([strides.get(a, 0) for a in range(len(shape))]), 0))
 
 
 def _is_scalar(node: Node) -> bool:
@@ -128,7 +73,7 @@ def apply(op: str, *operands: Operand) -> Node:
         return full(shape, 0.0)
     axes = sorted({axis for arg in args for axis in varying_axes(arg)})
     if len(axes) < len(shape):
-        return _extend(apply(op, *[restrict(arg, axes) for arg in args]), axes, shape)
+        return extend(apply(op, *[restrict(arg, axes) for arg in args]), axes, shape)
     if any(arg.stage for arg in args):
         simpler = _SIMPLIFY[op](*args) if op in _SIMPLIFY else None
         if simpler is not None:
@@ -218,7 +163,7 @@ def reduce(op: str, source: Node, axes: Iterable[int] | None = None, depth: int 
         inner = reduce(op, restrict(source, varying), inner_axes, depth)
         if op == "sum":
             inner = inner * math.prod(source.shape[a] for a in axes if a not in varying)
-        return _extend(inner, [i for i, axis in enumerate(kept) if axis in varying], shape)
+        return extend(inner, [i for i, axis in enumerate(kept) if axis in varying], shape)
     if (
         not kept
         and depth < _MAX_FACTORS
@@ -245,16 +190,6 @@ def _is_shallow(node: Node) -> bool:
     return not level
 
 
-def is_rearrangement(node: Node) -> bool:
-    """Whether a view shows each entry of its source exactly once."""
-    reach = 1
-    for stride, extent in sorted(zip(node.attr.strides, node.shape)):
-        if extent > 1 and stride != reach:
-            return False
-        reach *= extent
-    return reach == node.args[0].size
-
-
 def take(source: Node, table: Operand) -> Node:
     """``source.flat[table]``."""
     if isinstance(table, graph.Node) and table.stage:
@@ -278,7 +213,7 @@ def take(source: Node, table: Operand) -> Node:
     index = graph.constant(entries)
     axes = varying_axes(index)
     index = restrict(index, axes)
-    return _extend(make("take", index.shape, (source, index)), axes, entries.shape)
+    return extend(make("take", index.shape, (source, index)), axes, entries.shape)
 
 
 def scatter(values: Node, table: Operand, shape: Shape) -> Node:
@@ -330,12 +265,6 @@ def concatenate(parts: Sequence[Node], axis: int = 0) -> Node:
 def join(parts: Iterable[Node]) -> Node:
     """All the parts' entries in one vector."""
     return concatenate([flatten(part) for part in parts] or [full((0,), 0.0)])
-
-
-def batched(matrices: Node, batch: Shape) -> Node:
-    """Matrices broadcast to ``batch``, which is then made one axis."""
-    tail = matrices.shape[-2:]
-    return reshape(broadcast(matrices, batch + tail), (math.prod(batch), *tail))
 
 
 def _untransposed(matrices: Node) -> Node:

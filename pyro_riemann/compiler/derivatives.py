@@ -11,7 +11,7 @@ import torch
 import torch._dynamo  # torch.func imports it on first use, which must not happen under a tracer
 from torch import Tensor
 
-from . import algebra
+from . import algebra, views
 from .node import Node, ancestors, constant, contents, number, variable
 from .primitives import Untraceable, compute
 from .tracer import Tracer
@@ -39,11 +39,11 @@ def _compute(node: Node, tensors: list[Tensor]) -> Tensor:
 
 
 def _without_repeats(tensor: Tensor, node: Node) -> tuple[Tensor, Node]:
-    axes = algebra.varying_axes(node)
+    axes = views.varying_axes(node)
     if len(axes) == len(node.shape) or not node.size:
         return tensor, node
     first = tuple(slice(None) if axis in axes else 0 for axis in range(len(node.shape)))
-    return tensor[first], algebra.restrict(node, axes)
+    return tensor[first], views.restrict(node, axes)
 
 
 def _make_finite(tensor: Tensor) -> None:
@@ -119,7 +119,7 @@ def vjp(
 
 
 def gradient(output: Node, leaf: Node) -> Node:
-    return vjp([output], [algebra.full(output.shape, 1.0)], [leaf])[0]
+    return vjp([output], [views.full(output.shape, 1.0)], [leaf])[0]
 
 
 def jvp(output: Node, leaf: Node, directions: Node) -> Node:
@@ -128,7 +128,7 @@ def jvp(output: Node, leaf: Node, directions: Node) -> Node:
     result = vjp(vjp([output], [seed], [leaf]), [directions], [seed], batched=True)
     # The adjoint is linear in the seed, so where a formula still mentions it any value will do.
     return (
-        substitute(result, {seed: algebra.full(seed.shape, 1.0)})[0]
+        substitute(result, {seed: views.full(seed.shape, 1.0)})[0]
         if seed in ancestors(result)
         else result[0]
     )
@@ -147,7 +147,7 @@ def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> li
             continue
         args = [new[arg] for arg in node.args]
         if node.op in ("mul", "matmul") and any(number(arg) == 0 for arg in args):
-            new[node] = algebra.full(node.shape, 0.0)
+            new[node] = views.full(node.shape, 0.0)
         else:
             new[node] = node if tuple(args) == node.args else algebra.rebuild(node, args)
     return [new[node] for node in outputs]

@@ -7,7 +7,7 @@ model with Gaussian noise then costs the same whatever its number of rows.
 import numpy as np
 from scipy import sparse
 
-from . import algebra
+from . import algebra, views
 from .derivatives import substitute
 from .linearity import degrees, frontier, through_frontier
 from .node import Node, ancestors, constant, contents
@@ -43,7 +43,7 @@ def _shortened(total: Node, position: Node) -> Node | None:
         weights, summand = sorted(summand.args, key=lambda arg: arg.stage)
     if summand.op != "square" or weights.stage or not (contents(weights) >= 0).all():
         return None
-    residual = algebra.flatten(summand.args[0] * np.sqrt(contents(weights)))
+    residual = views.flatten(summand.args[0] * np.sqrt(contents(weights)))
     parts = frontier(
         residual, position, degrees([residual], position, np.ones(position.size, bool))
     )
@@ -55,7 +55,7 @@ def _shortened(total: Node, position: Node) -> Node | None:
         rows, columns, values, shape = jacobian(linear, stand_in, np.arange(size))
     except TooDense:
         return None
-    offset = substitute([linear], {stand_in: algebra.full((size,), 0.0)})[0]
+    offset = substitute([linear], {stand_in: views.full((size,), 0.0)})[0]
     if (
         values.stage
         or offset.stage
@@ -72,5 +72,5 @@ def shorten_sums(output: Node, position: Node) -> Node:
         if node.op == "sum" and node.size == 1 and node.args[0].size >= _MIN_ROWS:
             shorter = _shortened(node, position)
             if shorter is not None:
-                output = substitute([output], {node: algebra.reshape(shorter, node.shape)})[0]
+                output = substitute([output], {node: views.reshape(shorter, node.shape)})[0]
     return output

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from . import algebra
+from . import algebra, views
 from .derivatives import substitute
 from .node import Node, ancestors, contents, variable
 from .primitives import FLAT
@@ -97,7 +97,7 @@ def through_frontier(root: Node, parts: Sequence[Node]) -> tuple[Node, Node]:
     starts = np.cumsum([0] + [part.size for part in parts]).tolist()
     stand_in = variable("frontier", (starts[-1],))
     pieces = {
-        part: algebra.reshape(algebra.narrow(stand_in, 0, start, part.size), part.shape)
+        part: views.reshape(views.narrow(stand_in, 0, start, part.size), part.shape)
         for part, start in zip(parts, starts)
     }
     return substitute([root], pieces)[0], stand_in

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import algebra
+from . import algebra, views
 from .strides import Shape
 
 CONSTANT, PARAMETER, ARGUMENT = range(3)
@@ -92,7 +92,7 @@ def constant(values: ArrayLike) -> Node:
     array = np.asarray(values)
     shape = array.shape
     if array.size == 0:
-        return algebra.broadcast(constant(0.0), shape)
+        return views.broadcast(constant(0.0), shape)
     for axis, extent in enumerate(shape):
         lead: tuple[Any, ...] = (slice(None),) * axis
         first = array[(*lead, slice(1))]
@@ -106,7 +106,7 @@ def constant(values: ArrayLike) -> Node:
     node = intern("constant", compact.shape, (), digest)
     if not hasattr(node, "array"):
         node.array = compact
-    return algebra.broadcast(algebra.reshape(node, array.shape), shape) if shape else node
+    return views.broadcast(views.reshape(node, array.shape), shape) if shape else node
 
 
 def lift(operand: Operand) -> Node:

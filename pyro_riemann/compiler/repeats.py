@@ -6,7 +6,7 @@ calls however many rows there are.
 
 import numpy as np
 
-from . import algebra
+from . import algebra, views
 from .derivatives import substitute
 from .node import Node, ancestors, constant, contents
 
@@ -19,12 +19,12 @@ def _tabulated(node: Node) -> Node | None:
     if inner.op not in ("add", "mul"):
         return None
     data, scalar = sorted(inner.args, key=lambda arg: arg.stage)
-    if data.stage or algebra.varying_axes(scalar):
+    if data.stage or views.varying_axes(scalar):
         return None
     distinct, places = np.unique(contents(data), return_inverse=True)
     if _SAVING * len(distinct) > node.size:
         return None
-    table = algebra.apply(inner.op, constant(distinct), algebra.restrict(scalar, ()))
+    table = algebra.apply(inner.op, constant(distinct), views.restrict(scalar, ()))
     return algebra.take(algebra.apply(node.op, table), places.reshape(node.shape))
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .algebra import flatten, join, matmul, reshape, scatter, split_scalar, take
+from .algebra import join, matmul, scatter, split_scalar, take
 from .node import Node
+from .views import flatten, reshape
 
 
 class SparseMatrix(NamedTuple):

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import algebra
+from . import algebra, views
 from .node import Node, constant
 from .primitives import Foreign, Slot, Untraceable, as_real, is_random
 from .rules import DECOMPOSITIONS, RULES, NoRule
@@ -86,9 +86,7 @@ class Tracer(TorchDispatchMode):
         storage, place = tensor.untyped_storage(), _layout(tensor)
         if node.size == _capacity(tensor):
             order = sorted(range(tensor.dim()), key=lambda axis: -place.strides[axis])
-            self._storages[storage] = (
-                node if tensor.is_contiguous() else algebra.permute(node, order)
-            )
+            self._storages[storage] = node if tensor.is_contiguous() else views.permute(node, order)
             return
         state = self._storages.get(storage)
         if state is None:
@@ -107,7 +105,7 @@ class Tracer(TorchDispatchMode):
             return constant(tensor.detach().to_dense().cpu().numpy())
         state, shape = self._storages[tensor.untyped_storage()], tuple(tensor.shape)
         if isinstance(state, Node):
-            return algebra.view(state, shape, _layout(tensor))
+            return views.view(state, shape, _layout(tensor))
         return state.read(positions(shape, _layout(tensor)))
 
     def freeze(self, action: str) -> None:
@@ -180,7 +178,7 @@ class Tracer(TorchDispatchMode):
             spare = self._foreign(op, args, kwargs, tensors)
             nodes = [other if node is None else node for node, other in zip(nodes, spare)]
         for tensor, node in zip(tensors, nodes):
-            self.bind(tensor, algebra.broadcast(cast(node, tensor.dtype), tuple(tensor.shape)))
+            self.bind(tensor, views.broadcast(cast(node, tensor.dtype), tuple(tensor.shape)))
         return results
 
     def _run(self, op: Any, args: Any, kwargs: Any, operands: Sequence[Any]) -> Any:
@@ -203,10 +201,10 @@ class Tracer(TorchDispatchMode):
     def _complex_copy(self, target: Tensor, source: Tensor) -> Node:
         node = self.read(source)
         if not source.is_complex():
-            return algebra.reshape(node, (*node.shape, 1)) * np.array([1.0, 0.0])
+            return views.reshape(node, (*node.shape, 1)) * np.array([1.0, 0.0])
         if target.is_complex():
             return node
-        return algebra.reshape(algebra.narrow(node, -1, 0, 1), node.shape[:-1])
+        return views.reshape(views.narrow(node, -1, 0, 1), node.shape[:-1])
 
     def _foreign(self, op: Any, args: Any, kwargs: Any, results: list[Tensor]) -> list[Node]:
         # A least-squares solution has a fixed shape, whatever its op's tag says.
@@ -221,7 +219,7 @@ class Tracer(TorchDispatchMode):
         starts = np.cumsum([0] + [x.numel() for x in results]).tolist()
         joined = algebra.make("foreign", (starts[-1],), nodes, Foreign(op, slots, structure))
         return [
-            algebra.reshape(algebra.narrow(joined, 0, start, x.numel()), tuple(x.shape))
+            views.reshape(views.narrow(joined, 0, start, x.numel()), tuple(x.shape))
             for x, start in zip(results, starts)
         ]
 

@@ -126,7 +126,6 @@ class Sampler(Struct):
     right: Point
     candidate: Reals
     stack: Reals
-    min_depth: int
     max_depth: int
     num_steps: int
     trajectory_length: float

@@ -4,7 +4,6 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -13,7 +12,6 @@ import numpy as np
 import torch
 from pyro.infer.autoguide.initialization import init_to_uniform
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
-from torch import Tensor
 from torch.distributions import Transform
 from tqdm.auto import tqdm
 
@@ -21,14 +19,13 @@ from ..chain import Chain
 from ..engine import native
 from ..metrics.custom import Custom
 from ..target.density import FunctionDensity, ModelDensity
-from ..target.start import find_start, from_params
+from ..target.start import find_start
 from ..target.target import Target
 from ..warmup.method import Method, check_number
 from ..warmup.program import Program
+from .feed import Feed, Params
 from .processes import Origin, portable, restored, sequential_chain
 from .tally import SamplingWarning, Tally, UncompiledWarning, verdict
-
-Params = dict[str, Tensor]
 
 
 def _announce() -> None:
@@ -72,25 +69,27 @@ class Kernel(MCMCKernel):
         self._program: Program | None = None
         self._said: set[type] = set()
         self._heard: set[int] = set()
-        self._worker: ThreadPoolExecutor | None = None
         self._forget_chain()
 
     def _forget_chain(self) -> None:
-        self._chain: Chain | None = None
+        self._feed: Feed | None = None
         self._shown: Chain | None = None
         self._start: Params | None = None
-        self._ready: Iterator[Params] = iter(())
-        self._batch: tuple[np.ndarray, np.ndarray] | None = None
-        self._tally, self._moved = Tally(), False
-        self._warmup_left = self._taken = 0
-        self._log = {"step size": f"{self.step_size:.2e}", "acc. prob": "0.000"}
+        self._refresh_log()
+
+    def _refresh_log(self) -> None:
+        acceptance = self._feed.acceptance if self._feed else 0.0
+        self._log = {"step size": f"{self.step_size:.2e}", "acc. prob": f"{acceptance:.3f}"}
+
+    @property
+    def _running(self) -> Chain | None:
+        return self._feed.chain if self._feed and self._feed.has_begun else None
 
     def __getstate__(self) -> dict[str, Any]:
         """Machine code and running chains stay behind."""
-        running = ("_chain", "_shown", "_ready", "_batch")
-        state = {k: v for k, v in vars(self).items() if k not in running}
+        state = {k: v for k, v in vars(self).items() if k not in ("_feed", "_shown")}
         portables = {k: portable(state[k]) for k in ("transforms", "_given_transforms")}
-        return {**state, **portables, "_program": None, "_worker": None}
+        return {**state, **portables, "_program": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(
@@ -128,7 +127,7 @@ class Kernel(MCMCKernel):
 
     @property
     def step_size(self) -> float:
-        chain = self._chain if self._batch else self._shown
+        chain = self._running or self._shown
         return chain.step_size if chain else self.method.step_size
 
     @contextmanager
@@ -194,13 +193,13 @@ class Kernel(MCMCKernel):
         params = self._origin.take_start()
         self.cleanup()
         self._hear_from(sequential_chain())
-        self._warmup_left = check_number("warmup_steps", warmup_steps, -1, whole=True)
+        warmup_steps = check_number("warmup_steps", warmup_steps, -1, whole=True)
         program = self.prepare(args, kwargs, params)
         target, (start, seed) = program.target, self.draw_start(params)
         export = target.export
         self._start = target.boundary.export(export.instance()(start) if export else start.copy())
         if target.sites.size:
-            self._chain = Chain(program, start, seed, warmup_steps)
+            self._feed = Feed(Chain(program, start, seed, warmup_steps), warmup_steps)
 
     def _hear_from(self, chain: int) -> None:
         """A chain number that comes round again belongs to a new run, with its own verdict."""
@@ -219,68 +218,26 @@ class Kernel(MCMCKernel):
         reason = self._program.target.obstacle if self._program and self._compile else None
         return reason and f"The model runs uncompiled, which is slower, because {reason}."
 
-    def _next_batch(self, params: Params) -> None:
-        """Run ahead on another thread, so that this one can take Ctrl-C."""
-        chain, batches = self._chain, []
-        assert chain is not None
-        target = chain.program.target
-        self._count_taken()
-        if self._worker is None:
-            chain.begin()
-            self.warn(UncompiledWarning, self.obstacle())
-            self._worker = ThreadPoolExecutor(1)
-        if self._moved:
-            chain.move_to(from_params(target, params, "params").numpy())
-        count = chain.batch_size if target.compiled and not self._moved else 1
-        count, self._moved = min(count, self._warmup_left or count), False
-        future: Future[None] = self._worker.submit(
-            chain.advance, count, lambda *x: batches.append(x)
-        )
-        try:
-            future.result()
-        except BaseException as error:
-            chain.flag.stop(error)
-            wait([future])
-            self.cleanup()
-            raise
-        draws, records = self._batch = tuple(map(np.concatenate, zip(*batches)))  # type: ignore[assignment]
-        values = target.boundary.export(draws)
-        rows = zip(*(value.unbind() for value in values.values()))
-        self._ready = (dict(zip(values, row)) for row in rows)
-        self._log = {
-            "step size": f"{chain.step_size:.2e}",
-            "acc. prob": f"{self._acceptance(records):.3f}",
-        }
-
-    def _acceptance(self, records: np.ndarray) -> float:
-        """A moving average over about the last hundred transitions."""
-        share = 1.0 if not float(self._log["acc. prob"]) else min(len(records) / 100, 1.0)
-        return (1 - share) * float(self._log["acc. prob"]) + share * records["acceptance"].mean()
-
-    def _count_taken(self) -> None:
-        """Count the draws of this batch that Pyro has asked for."""
-        if self._batch is None:
-            return
-        taken, self._taken = self._taken, 0
-        if self._warmup_left:
-            self._warmup_left -= taken
-        else:
-            self._tally.add(*(array[:taken] for array in self._batch))
-        self._batch = (self._batch[0][taken:], self._batch[1][taken:])
-
     def sample(self, params: Params) -> Params:
-        if self._chain is None:
+        feed = self._feed
+        if feed is None:
             return params
-        draw = next(self._ready, None)
-        if draw is None:
-            self._next_batch(params)
-            draw = next(self._ready)
-        self._taken += 1
+        while (draw := feed.take()) is None:
+            if not feed.has_begun:
+                feed.chain.begin()
+                self.warn(UncompiledWarning, self.obstacle())
+            try:
+                feed.refill(params)
+            except BaseException:
+                self.cleanup()
+                raise
+            self._refresh_log()
         return draw
 
     def clear_cache(self) -> None:
         """Make the next ``sample`` start from the parameters that it is given."""
-        self._ready, self._moved = iter(()), True
+        if self._feed:
+            self._feed.restart()
 
     def logging(self) -> dict[str, str]:
         return self._log
@@ -299,11 +256,9 @@ class Kernel(MCMCKernel):
         return None if self.method.family == "metropolis" else verdict(tallies, sites)
 
     def diagnostics(self) -> dict[str, Any]:
-        self._count_taken()
-        diagnostics = self._tally.diagnostics() | self.describe(
-            self._chain if self._batch else None
-        )
-        trouble = self.judge([self._tally], self.program.target.boundary) if self._program else None
+        tally = self._feed.tally if self._feed else Tally()
+        diagnostics = tally.diagnostics() | self.describe(self._running)
+        trouble = self.judge([tally], self.program.target.boundary) if self._program else None
         self.warn(SamplingWarning, trouble)
         if self._origin.chain is None:
             return diagnostics
@@ -321,9 +276,7 @@ class Kernel(MCMCKernel):
         self.warn(SamplingWarning, trouble)
 
     def cleanup(self) -> None:
-        if self._worker is not None:
-            self._worker.shutdown()
-        self._worker = None
+        if self._feed:
+            self._feed.close()
         self._origin.assign(None)
-        self._chain = None
         self._forget_chain()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler import algebra
+from ..compiler import algebra, views
 from ..compiler.derivatives import substitute, vjp
 from ..compiler.function import Function, Parameters
 from ..compiler.linearity import (
@@ -43,14 +43,14 @@ class Term(NamedTuple):
 def term(residual: Node, weight: Node, pull: Node | None = None) -> Term:
     """Entries that repeat a residual are merged, and a scalar factor of it moves to its weight."""
     shape = np.broadcast_shapes(residual.shape, weight.shape)
-    residual = algebra.broadcast(residual, shape)
-    axes = algebra.varying_axes(residual)
+    residual = views.broadcast(residual, shape)
+    axes = views.varying_axes(residual)
     repeated = set(range(len(shape))) - set(axes)
     weight, pull = (
-        algebra.flatten(algebra.reduce("sum", algebra.broadcast(x, shape), repeated))
-        for x in (weight, algebra.full((), 0.0) if pull is None else pull)
+        views.flatten(algebra.reduce("sum", views.broadcast(x, shape), repeated))
+        for x in (weight, views.full((), 0.0) if pull is None else pull)
     )
-    return Term(algebra.flatten(algebra.restrict(residual, axes)), weight, pull)
+    return Term(views.flatten(views.restrict(residual, axes)), weight, pull)
 
 
 def _cuts(energy: Node, degree: dict[Node, int], position: Node) -> tuple[list[Node], list[Node]]:
@@ -97,7 +97,7 @@ class Approximation:
         direct = variable("effects", position.shape)
         cut_energy = exchange(substitute([energy], stand_ins)[0], position, effects, direct)
         leaves = [*originals, direct]
-        *slopes, self.slope = vjp([cut_energy], [algebra.full((), 1.0)], leaves)
+        *slopes, self.slope = vjp([cut_energy], [views.full((), 1.0)], leaves)
         originals[direct] = position
         # c|x| is a Laplace density, whose information is c².
         self.terms = [
@@ -116,10 +116,10 @@ class Approximation:
             start = 0
             for cut in cuts:
                 weight, pull = (
-                    algebra.narrow(variable(name, self._signs.shape, PARAMETER), 0, start, cut.size)
+                    views.narrow(variable(name, self._signs.shape, PARAMETER), 0, start, cut.size)
                     for name in ("weight", "pull")
                 )
-                self.terms.append(Term(algebra.flatten(cut), weight, pull))
+                self.terms.append(Term(views.flatten(cut), weight, pull))
                 start += cut.size
 
     def mean_of(self, node: Node) -> Node:

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ..compiler import algebra, derivatives
+from ..compiler import derivatives, views
 from ..compiler.function import Function, Parameters
 from ..compiler.node import Node, variable
 from ..engine.envelope import Envelope
@@ -86,7 +86,7 @@ def check_size(name: str, target: Target, derivative: str, dense: bool) -> None:
 
 def from_graph(target: Target, values: Node, derivative: str) -> tuple[Function, Function | None]:
     """A metric's values and their derivative."""
-    position, values = target.position, algebra.flatten(values)
+    position, values = target.position, views.flatten(values)
     function = target.build([position], [values])
     if derivative == "none":
         return function, None

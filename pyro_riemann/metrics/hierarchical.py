@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.distributions.transforms import identity_transform
 
-from ..compiler import algebra
+from ..compiler import algebra, views
 from ..compiler.derivatives import release
 from ..compiler.function import estimate_work
 from ..compiler.linearity import FIXED, LINEAR, degrees, exchange
@@ -79,7 +79,7 @@ def _decoupled(
     slope = outer.transposed.times(weight * outer.times(centre) + weight * offset - pull)
     parts = (middle, diagonal, diagonal * centre - slope)
     selection = SparseMatrix(
-        np.arange(len(used)), used, algebra.full(used.shape, 1.0), (len(used), middle.size)
+        np.arange(len(used)), used, views.full(used.shape, 1.0), (len(used), middle.size)
     )
     return Linearised(Term(*(algebra.take(x, used) for x in parts)), selection, whole.inner)
 
@@ -140,9 +140,7 @@ class Hierarchical(Metric):
             return Geometry(self.name, flat=True)
 
         def offset(part: Linearised) -> Node:
-            return exchange(
-                part.term.residual, position, effects, algebra.full(position.shape, 0.0)
-            )
+            return exchange(part.term.residual, position, effects, views.full(position.shape, 0.0))
 
         budget = max(_FILL_BUDGET * 2 * estimate_work([target.energy]), _MIN_FILL_BUDGET)
         for i, part in enumerate(parts):

@@ -14,11 +14,12 @@ import pyro.distributions as pyro_dist
 import torch
 import torch.distributions as dist
 
-from ..compiler import algebra
-from ..compiler.algebra import apply, reshape, transpose
+from ..compiler import algebra, views
+from ..compiler.algebra import apply
 from ..compiler.node import Node, Operand, lift, number
 from ..compiler.rules.elementwise import exp, log, maximum, sigmoid
 from ..compiler.rules.linear_algebra import solve
+from ..compiler.views import reshape, transpose
 from ..target.density import Message
 from ..target.isolation import Promotion, isolated
 from ..target.target import Target
@@ -166,7 +167,7 @@ def site_information(target: Target, site: Message) -> list[Square] | None:
         return node(value)
 
     share = node(site["scale"]) * node(1.0 if site["mask"] is None else site["mask"])
-    share = algebra.broadcast(share, tuple(site["log_prob"].shape))
+    share = views.broadcast(share, tuple(site["log_prob"].shape))
     wrappers = pyro_dist.MaskedDistribution, pyro_dist.torch_distribution.ExpandedDistribution
     while isinstance(distribution, (dist.Independent, *wrappers)):
         independent = getattr(distribution, "reinterpreted_batch_ndims", 0)
@@ -183,6 +184,6 @@ def site_information(target: Target, site: Message) -> list[Square] | None:
     batch = np.broadcast_shapes(
         batch, value.shape[: len(value.shape) - len(distribution.event_shape)]
     )
-    share = algebra.broadcast(share, batch)
+    share = views.broadcast(share, batch)
     squares = family(Parameters(read, value, None if free is None else node(free)))
     return [Square(r, _trailing(share, axes) * weight) for r, weight, axes in squares]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler import algebra
+from ..compiler import algebra, views
 from ..compiler.derivatives import release
 from ..compiler.linearity import FIXED, coordinates, degrees, frontier, through_frontier
 from ..compiler.node import Node
@@ -88,7 +88,7 @@ def stored(triangles: Sequence[SparseMatrix], shape: Envelope) -> Node:
     """The sum's entries, as the envelope stores them."""
     rank = np.zeros(shape.order.max() + 1, np.int64)
     rank[shape.order] = np.arange(shape.size)
-    total = algebra.full((shape.entries,), 0.0)
+    total = views.full((shape.entries,), 0.0)
     for part in triangles:
         rows, columns = rank[part.rows], rank[part.columns]
         slots = shape.slots(np.maximum(rows, columns), np.minimum(rows, columns))

@@ -1,6 +1,6 @@
 """The Gauss-Newton part of a potential that no family's rule describes."""
 
-from ..compiler import algebra
+from ..compiler import views
 from ..compiler.derivatives import substitute, vjp
 from ..compiler.node import Node, ancestors, contents, variable
 from .approximation import Term, term
@@ -21,7 +21,7 @@ def split_squares(energy: Node) -> tuple[list[Term], Node]:
     stand_ins = {x: variable(f"square {i}", x.shape) for i, x in enumerate(squares)}
     if not squares:
         return [], energy
-    slopes = vjp(substitute([energy], stand_ins), [algebra.full((), 1.0)], [*stand_ins.values()])
+    slopes = vjp(substitute([energy], stand_ins), [views.full((), 1.0)], [*stand_ins.values()])
     kept = [(x, slope) for x, slope in zip(squares, slopes) if (contents(slope) >= 0).all()]
-    rest = substitute([energy], {x: algebra.full(x.shape, 0.0) for x, _ in kept})[0]
+    rest = substitute([energy], {x: views.full(x.shape, 0.0) for x, _ in kept})[0]
     return [term(x.args[0], 2.0 * slope) for x, slope in kept], rest

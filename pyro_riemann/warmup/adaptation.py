@@ -20,7 +20,7 @@ _EARLY_SHARE, _EARLY_DEPTH = 0.1, 6
 _FIRST_DEPTH = 3
 _WIDE_SEARCH, _NARROW_SEARCH = 0.08, 0.25
 _MAX_REPEATS = 40
-_TRIAL_LENGTH, _TRIAL_DEPTH = 100, 5
+_TRIAL_LENGTH, _TRIAL_STEPS = 100, 16
 _MAX_DENSE_WALK = 200
 # With a misfit this low over enough draws, more fitting can gain next to nothing.
 _SETTLED_MISFIT, _SETTLED_DRAWS = 1.05, 55
@@ -191,7 +191,8 @@ class Warmup:
         if name is not None and self._enter(name, draws, draw):
             self._set_aside = kept, showing
             # A curved ridge trips the U-turn test long before a trajectory has run along it.
-            self.walker.sampler.min_depth = 0 if self.walker.geometry.flat else _TRIAL_DEPTH
+            if not self.walker.geometry.flat:
+                self.walker.fix_steps(_TRIAL_STEPS)
             self._lengths[:1] = _TRIAL_LENGTH, self._lengths[0] - _TRIAL_LENGTH
         else:
             self._refit(draws, draw)

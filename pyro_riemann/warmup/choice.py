@@ -39,8 +39,12 @@ class Showing(NamedTuple):
         return self.work * self.steps / self.mobility
 
     @property
+    def struggles(self) -> bool:
+        return self.failure_rate > _FAILURES or self.mobility < _MOBILITY
+
+    @property
     def troubled(self) -> bool:
-        return self.failure_rate > _FAILURES or self.mobility < _MOBILITY or self.misfit > _MISFIT
+        return self.struggles or self.misfit > _MISFIT
 
 
 def next_candidate(program: Program, now: Showing, progress: float, tried: set[str]) -> str | None:
@@ -53,7 +57,9 @@ def next_candidate(program: Program, now: Showing, progress: float, tried: set[s
     # A Langevin chain's mobility is low under any metric; and an implicit metric that has beaten
     # a flat one fails now and then, by design.
     if now.troubled and now.flat and program.method.family == "hamiltonian" and progress > 0.3:
-        return next((name for name in program.curved_candidates if name not in tried), None)
+        # A poor fit alone is worth one trial.
+        names = program.curved_candidates[: None if now.struggles else 1]
+        return next((name for name in names if name not in tried), None)
     return None
 
 

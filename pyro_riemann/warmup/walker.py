@@ -22,7 +22,7 @@ _MAX_CAUTION = {"hamiltonian": math.log(20.0), "langevin": math.log(2.0), "metro
 # Under a standard normal, a draw is independent of the last after a quarter period, and lies on
 # average half a trajectory away. A U-turn takes up to twice that long, and brings the squares back.
 _SHORTEST, _OVERSHOOT, _NEARLY_GAUSSIAN = 2.4, 1.42, 1.5
-_WANTED_MOBILITY, _MAX_MIN_DEPTH = 1.5, 6
+_WANTED_MOBILITY, _MAX_FIXED_STEPS = 1.5, 64
 _FEW_DRAWS = 30
 
 
@@ -119,15 +119,21 @@ class Walker:
         points = 2 ** max(math.ceil(math.log2(length / step_size)), 2)
         return max(min(step_size, _OVERSHOOT * length / points), self.step_size.smallest)
 
+    def fix_steps(self, count: int) -> None:
+        """Go over from no-U-turn trajectories to ones of this many steps, of a jittered size."""
+        if self._doubles and self.sampler.jitter:
+            with self._program.building():
+                self.sampler.transition = transitions.fixed_length.address
+            self.sampler.num_steps = min(count, 2**self._program.method.max_tree_depth - 1)
+
     def lengthen(self, steps: float, mobility: float) -> None:
-        """Where the slowest coordinate diffuses, its mobility grows as the length squared."""
+        """Where the slowest coordinate diffuses, its mobility grows as the length squared.
+
+        A no-U-turn draw lies half its trajectory away on average, so a set length halves the work.
+        """
         stretch = math.sqrt(_WANTED_MOBILITY / max(mobility, 0.03))
-        depth = min(
-            round(math.log2(1 + stretch * steps)), _MAX_MIN_DEPTH, self.sampler.max_depth - 1
-        )
-        if self._doubles and stretch > 1.5 and 2**depth > steps:
-            self.sampler.min_depth = depth
-            self.tune(self.motion.tuning._replace(length=0.0))
+        if stretch > 1.5:
+            self.fix_steps(min(math.ceil(0.7 * stretch * steps), _MAX_FIXED_STEPS))
 
     def run(self, noise: np.ndarray) -> np.ndarray:
         """Overwrite rows of noise with draws, until the flag is raised. Return their records."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from pyro_riemann.compiler import algebra
+from pyro_riemann.compiler import algebra, views
 from pyro_riemann.compiler.function import build
 from pyro_riemann.compiler.node import variable
 from pyro_riemann.compiler.sparse_matrix import SparseMatrix, product
@@ -54,7 +54,7 @@ def test_jacobian(name, step):
     function, most = FUNCTIONS[name]
     example, point = np.random.default_rng(0).standard_normal((2, SIZE))
     leaf, (output,) = trace(function, example)
-    matrix = jacobian(algebra.flatten(output), leaf, np.arange(0, SIZE, step))
+    matrix = jacobian(views.flatten(output), leaf, np.arange(0, SIZE, step))
     expected = torch.autograd.functional.jacobian(function, torch.tensor(point)).reshape(-1, SIZE)
     assert_close(dense(matrix, leaf, point), expected.numpy() * (np.arange(SIZE) % step == 0))
     assert len(matrix.rows) <= most

@@ -97,7 +97,7 @@ def test_unconverged_steps_are_rejected_and_counted(integrator):
 def test_unconverged_steps_leave_the_moments_right(integrator):
     """Three iterations almost never converge, so this cap is higher: the chain has to move."""
     mcmc = large_steps_on_the_banana(
-        RMHMC, 8000, integrator=integrator, num_steps=2, max_solver_iterations=6
+        RMHMC, 8000, integrator=integrator, num_steps=2, max_solver_iterations=5
     )
     assert diagnostic(mcmc, "solver failures") > 0
     assert_banana(mcmc.get_samples())

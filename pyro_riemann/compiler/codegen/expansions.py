@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..algebra import apply, flatten, join, make, narrow, rebuild, reduce, reshape, where
+from ..algebra import apply, join, make, rebuild, reduce, where
 from ..node import Node, ancestors, number
 from ..rules.elementwise import absolute, either, eq, exp, log, lt, power
+from ..views import flatten, narrow, reshape
 
 # B_2k / (2k)! for k = 1, 2, ...
 _BERNOULLI = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 1307674368000)

@@ -10,9 +10,10 @@ from typing import Any
 
 import torch
 
-from ..algebra import apply, full, reduce, where
+from ..algebra import apply, reduce, where
 from ..node import Node, Operand, lift, number
 from ..primitives import COMPARISONS, SMOOTH
+from ..views import full
 from .table import RULES, NoRule, rule
 
 exp, log, softplus, sigmoid = (partial(apply, op) for op in ("exp", "log", "softplus", "sigmoid"))

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra import apply, batched, make, matmul, narrow, reduce, reshape, take, transpose, where
+from ..algebra import apply, make, matmul, reduce, take, where
 from ..node import Node, constant
+from ..views import batched, narrow, reshape, transpose
 from .elementwise import ne
 from .table import RULES, NoRule, rule
 

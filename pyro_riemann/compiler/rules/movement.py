@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .. import algebra
-from ..algebra import reshape, scatter, take, where
+from .. import algebra, views
+from ..algebra import scatter, take, where
 from ..node import Node, constant, contents
 from ..strides import Shape, find_layout, layout, row_major
+from ..views import reshape
 from .elementwise import either, le, lt
 from .table import RULES, NoRule, rule
 
@@ -27,7 +28,7 @@ def arrange(sources: Sequence[Node], owner: np.ndarray, entry: np.ndarray) -> No
     if owner.size and owner[0] >= 0 and (owner == owner[0]).all():
         return take(sources[owner[0]], entry)
     order = np.argsort(owner, kind="stable")
-    result, pieces = algebra.full(shape, 0.0), []
+    result, pieces = views.full(shape, 0.0), []
     for places in np.split(order, np.flatnonzero(np.diff(owner[order])) + 1):
         if places.size and owner[places[0]] >= 0:
             piece, place = take(sources[owner[places[0]]], flat[places]), find_layout(places)
@@ -85,7 +86,7 @@ RULES["index_copy"] = _by_labels("index_copy", 0, 3)
 def _pad(x: Node, pad: Sequence[int], value: float = 0) -> Node:
     move = _by_labels("constant_pad_nd", 0)
     return (
-        where(move(algebra.full(x.shape, 1.0), pad), move(x, pad), value) if value else move(x, pad)
+        where(move(views.full(x.shape, 1.0), pad), move(x, pad), value) if value else move(x, pad)
     )
 
 
@@ -143,7 +144,7 @@ def _selected(shape: Shape, dim: int, index: Node) -> Node:
     """The positions that ``index_select`` reads."""
     if not shape:
         return _offset(reshape(index, ()) if index.size == 1 else index, 1, 1)
-    return _indexed(shape, [None] * (dim % len(shape)) + [algebra.flatten(index)], wrap=False)
+    return _indexed(shape, [None] * (dim % len(shape)) + [views.flatten(index)], wrap=False)
 
 
 def _indexed(shape: Shape, indices: Sequence[Node | Mask | None], wrap: bool = True) -> Node:
@@ -174,7 +175,7 @@ def _overwrite(x: Node, table: Node, values: Node) -> Node:
     owner, entry = np.zeros(x.size, int), np.arange(x.size)
     places = contents(table).astype(int).reshape(-1)
     owner[places], entry[places] = 1, np.arange(table.size)
-    sources = [x, algebra.broadcast(values, table.shape)]
+    sources = [x, views.broadcast(values, table.shape)]
     return arrange(sources, owner.reshape(x.shape), entry.reshape(x.shape))
 
 
@@ -192,7 +193,7 @@ def _index_put(x: Node, indices: Any, values: Node, accumulate: bool = False, *_
 def _corner(source: Node | float, shape: Shape) -> Node:
     if not isinstance(source, Node):
         return constant(source)
-    return algebra.view(source, shape, layout(shape, row_major(source.shape) or (0,) * len(shape)))
+    return views.view(source, shape, layout(shape, row_major(source.shape) or (0,) * len(shape)))
 
 
 @rule("scatter")

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra import apply, concatenate, full, make, narrow, reduce, reshape, where
+from ..algebra import apply, concatenate, make, reduce, where
 from ..node import Node
+from ..views import full, narrow, reshape
 from .elementwise import absolute, either, eq, exp, log, logaddexp, ne, power
 from .table import RULES, NoRule, rule
 
