@@ -24,7 +24,7 @@ from .geometry import (
     wrong_derivative,
 )
 
-_MAX_DRAWS = 160
+MAX_DRAWS = 160
 
 
 def live_hessian(target: Target, position: Tensor) -> Tensor:
@@ -56,6 +56,16 @@ def _whitening(draws: np.ndarray) -> np.ndarray:
     )
 
 
+def fit_floor(curvatures: np.ndarray) -> np.ndarray:
+    """1 / α for each column of curvatures, in coordinates of unit variance."""
+    low, typical = np.quantile(np.abs(curvatures), [0.02, 0.5], axis=0)
+    # A curvature far below 1 at most draws says nothing of the posterior's width.
+    typical = np.maximum(typical, 0.1)
+    # A high floor makes the metric smooth where an eigenvalue changes sign. But where the
+    # curvature ranges widely, as along a funnel, the floor must lie below all of it.
+    return typical * np.clip(12 * (np.where(low > 0, low, typical) / typical) ** 2, 1e-6, 1.0)
+
+
 @dataclass(frozen=True)
 class SoftAbs(Metric):
     """Betancourt's (2013) metric.
@@ -80,17 +90,11 @@ class SoftAbs(Metric):
         hessians = np.array(
             [
                 scaling.T @ evaluate(q).reshape(size, size) @ scaling
-                for q in draws[:: -(-len(draws) // _MAX_DRAWS)]
+                for q in draws[:: -(-len(draws) // MAX_DRAWS)]
             ]
         )
         hessians = np.nan_to_num(hessians, posinf=0.0, neginf=0.0)
-        along = np.abs(hessians.diagonal(0, 1, 2))
-        low, typical = np.quantile(along, [0.02, 0.5], axis=0)
-        # Whitened, so a curvature far below 1 at most draws says nothing of the posterior's width.
-        typical = np.maximum(typical, 0.1)
-        # A high floor makes the metric smooth where an eigenvalue changes sign. But where the
-        # curvature ranges widely, as along a funnel, the floor must lie below all of it.
-        floor = typical * np.clip(12 * (np.where(low > 0, low, typical) / typical) ** 2, 1e-6, 1.0)
+        floor = fit_floor(hessians.diagonal(0, 1, 2))
         # Along a curved ridge every coordinate is stiff, and only an eigenvalue shows the way.
         eigenvalues = np.linalg.eigvalsh(hessians / np.sqrt(np.outer(floor, floor)))
         softest = np.median(np.abs(eigenvalues).min(1))

@@ -22,7 +22,7 @@ _MAX_CAUTION = {"hamiltonian": math.log(20.0), "langevin": math.log(2.0), "metro
 # Under a standard normal, a draw is independent of the last after a quarter period, and lies on
 # average half a trajectory away. A U-turn takes up to twice that long, and brings the squares back.
 _SHORTEST, _OVERSHOOT, _NEARLY_GAUSSIAN = 2.4, 1.42, 1.5
-_WANTED_MOBILITY, _MAX_FIXED_STEPS = 1.5, 64
+_WANTED_MOBILITY, _MAX_FIXED_STEPS = 1.5, 128
 _FEW_DRAWS = 30
 
 
@@ -131,7 +131,7 @@ class Walker:
 
         A no-U-turn draw lies half its trajectory away on average, so a set length halves the work.
         """
-        stretch = math.sqrt(_WANTED_MOBILITY / max(mobility, 0.03))
+        stretch = math.sqrt(_WANTED_MOBILITY / max(mobility, 0.01))
         if stretch > 1.5:
             self.fix_steps(min(math.ceil(0.7 * stretch * steps), _MAX_FIXED_STEPS))
 

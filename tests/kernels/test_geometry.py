@@ -123,3 +123,13 @@ def test_support_that_depends_on_another_latent(kernel_class, draws):
     assert (samples["b"] < samples["a"]).all()
     assert_moments(samples["a"], 0.5, 12**-0.5)
     assert_moments(samples["b"], 0.25, 7**0.5 / 12)
+
+
+def test_diagonal_softabs_reaches_the_mouth_of_a_funnel():
+    def funnel():
+        v = pyro.sample("v", dist.Normal(0.0, 3.0))
+        pyro.sample("x", dist.Normal(torch.zeros(30), (v / 2).exp()).to_event(1))
+
+    v = sample(RMHMC(funnel, metric="diagonal_softabs"), 2000, warmup=500)["v"]
+    assert_moments(v, 0.0, 3.0)
+    assert v.max() > 7.0

@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
+from jax.lax import stop_gradient
 from numpyro import factor, sample
 
 from benchmarks.harness.jobs import Data
@@ -12,7 +13,9 @@ from benchmarks.problems.papers import ELIMINATION_NOISE, banana_ridge, eliminat
 def cox_process(data: Data) -> None:
     field = sample("field", flat(dist.constraints.real, data["y"].shape))
     deviation = field - data["mean"]
-    factor("prior", -deviation @ (data["precision"] @ deviation) / 2)
+    # Written so that the value and the gradient share one product.
+    pull = stop_gradient(data["precision"] @ deviation)
+    factor("prior", -(deviation - stop_gradient(deviation) / 2) @ pull)
     sample("y", dist.Poisson(data["area"] * jnp.exp(field)), obs=data["y"])
 
 
