@@ -48,6 +48,10 @@ def _whitening(draws: np.ndarray) -> np.ndarray:
     if count < 3 * size + 5:
         return np.diag(scale)
     white = (draws - draws.mean(0)) / scale
+    # A few draws from a funnel's mouth can outweigh the rest, and seem to lie in a subspace.
+    weights = np.square(white).sum(1)
+    if weights.sum() ** 2 <= 2 * size * np.square(weights).sum():
+        return np.diag(scale)
     variances, directions = np.linalg.eigh(white.T @ white / count)
     narrow = variances < 0.02
     shrink = np.sqrt(np.maximum(variances[narrow], 1e-14)) - 1.0
