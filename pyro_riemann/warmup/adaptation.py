@@ -129,7 +129,8 @@ class Warmup:
             return self._start_afresh(step_size)
         self._done += window.length
         if not self._lengths:
-            tuned = self.walker.in_step(step_size) if self._tunes_step else step_size
+            smooth = not (window.failures or window.walls)
+            tuned = self.walker.in_step(step_size, smooth) if self._tunes_step else step_size
             self._next_window(tuned, _NARROW_SEARCH)
         elif self._walks:
             self._refit_walk(window, step_size)
@@ -198,7 +199,8 @@ class Warmup:
             self._refit(draws, draw)
         if self.walker is not ran or self._early or window.length <= 30:
             return self._start_afresh(step_size)
-        if len(self._lengths) == 1 and not ran.geometry.flat and window.length >= 50:
+        last = len(self._lengths) == 1
+        if last and not ran.geometry.flat and window.length >= 50 and not window.walls:
             ran.lengthen(showing.steps, showing.mobility)
         tuning = ran.motion.tuning
         enough = len(draws) >= _SETTLED_DRAWS + 2 * len(tuning.affine.stretch)

@@ -22,6 +22,9 @@ _MAX_CAUTION = {"hamiltonian": math.log(20.0), "langevin": math.log(2.0), "metro
 # Under a standard normal, a draw is independent of the last after a quarter period, and lies on
 # average half a trajectory away. A U-turn takes up to twice that long, and brings the squares back.
 _SHORTEST, _OVERSHOOT, _NEARLY_GAUSSIAN = 2.4, 1.42, 1.5
+# Closer still to a normal, a trajectory can simply end a little past the quarter period. That is
+# where the energy error is largest, so its steps are shorter than those that warm-up tuned.
+_QUARTER, _END_POINT, _GAUSSIAN = 1.75, 0.85, 1.2
 _WANTED_MOBILITY, _MAX_FIXED_STEPS = 1.5, 128
 _FEW_DRAWS = 30
 
@@ -111,11 +114,18 @@ class Walker:
         length = _SHORTEST * misfit if misfit < _NEARLY_GAUSSIAN else math.inf
         return Tuning(parameters, affine, skew, length, misfit)
 
-    def in_step(self, step_size: float) -> float:
-        """A shorter step, where doubling would far overshoot a sufficient length."""
-        length = self.motion.tuning.length
-        if not (self._doubles and 0 < length < math.inf):
+    def in_step(self, step_size: float, smooth: bool) -> float:
+        """The final step size: a shorter one, if that fits a sufficient length better.
+
+        One bad step rejects a set length whole, so that is only for a ``smooth`` run.
+        """
+        length, misfit = self.motion.tuning.length, self.motion.tuning.misfit
+        if not (self._doubles and length < math.inf):
             return step_size
+        count = math.ceil(_QUARTER * misfit / (_END_POINT * step_size))
+        if smooth and misfit < _GAUSSIAN and count < 2**self._program.method.max_tree_depth:
+            self.fix_steps(count)
+            return max(_QUARTER * misfit / count, self.step_size.smallest)
         points = 2 ** max(math.ceil(math.log2(length / step_size)), 2)
         return max(min(step_size, _OVERSHOOT * length / points), self.step_size.smallest)
 

@@ -34,7 +34,7 @@ class Window:
         self._kept: list[np.ndarray] = []
         self._energies: list[np.ndarray] = []
         self.length, self.seen = length, 0
-        self.steps = self.failures = self.moves = 0
+        self.steps = self.failures = self.walls = self.moves = 0
         self._jumps, self._last = np.zeros(size), np.zeros((0, size))
 
     def add(self, draws: np.ndarray, records: np.ndarray) -> None:
@@ -46,6 +46,7 @@ class Window:
         self._energies.append(records["energy"][[0, -1]])
         status = records["status"]
         self.failures += int(np.count_nonzero((status != OK) & (status != NON_FINITE)))
+        self.walls += int(np.count_nonzero(status == NON_FINITE))
         self.steps += int(records["steps"].sum())
         self.moves += int(records["accepted"].sum())
 

@@ -138,3 +138,9 @@ def test_a_higher_acceptance_target_gives_smaller_steps(target):
         return diagnostic(run(kernel, 10, warmup=1000), "step size")
 
     assert (step_size(target) < step_size(0.8)) == (target > 0.8)
+
+
+def test_a_normal_posterior_gets_a_quarter_period_of_steps():
+    mcmc = run(RMHMC(lambda: pyro.sample("x", dist.Normal(torch.zeros(100), 3.0))), 2000)
+    assert diagnostic(mcmc, "steps") in (2000 * 4, 2000 * 5)
+    assert_follows(mcmc.get_samples()["x"][:, :5], dist.Normal(0.0, 3.0))
