@@ -56,7 +56,8 @@ def workflow(bench: Bench, problems: list[Problem]) -> None:
             yield total if isinstance(total, str) else total - mcmc.kernel.setup_seconds
         yield timed(mcmc.to_arviz)
         lengths = {"num_samples": job.draws, "warmup_steps": job.warmup_steps}
-        yield timed(partial(compare, bound_model(job.problem), num_chains=job.chains, **lengths))
+        options = {"num_chains": job.chains, "disable_progbar": True, **lengths}
+        yield timed(partial(compare, bound_model(job.problem), **options))
 
     jobs = [] if bench.options.tabulate else [bench.jobs(p, lineup.ours())[0] for p in problems]
     header = ["posterior", "sampling s, one worker", "all cores", "to_arviz s", "compare s"]

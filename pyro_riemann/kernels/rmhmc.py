@@ -22,9 +22,11 @@ class RMHMC(Kernel):
         a :class:`SoftAbs` or :class:`Hierarchical`, or a function from the dict of unconstrained
         parameters to a positive-definite matrix or its diagonal.
     :param integrator: "midpoint" or "leapfrog", for the metrics that need implicit steps.
-    :param num_steps: take this many steps, rather than a no-U-turn trajectory.
+    :param num_steps: take this many steps, rather than a no-U-turn trajectory or a number
+        that warm-up sets.
     :param trajectory_length: or take steps that add up to this length.
-    :param max_solver_iterations: an implicit solve that needs more is a counted rejection.
+    :param max_solver_iterations: an implicit step that needs more is halved, up to four times,
+        and is then a counted rejection.
     :param compile: with False, torch evaluates the model and its derivatives.
     """
 

@@ -68,4 +68,4 @@ def prefers(new: Showing, old: Showing) -> bool:
     if new.flat:
         return new.cost < 0.7 * old.cost and not new.troubled
     safer = new.failure_rate < old.failure_rate / 2 and new.jump > old.jump / 1.5
-    return safer or (new.jump > 1.5 * old.jump and new.failure_rate < _TRIAL_FAILURES)
+    return safer or (new.jump > 1.2 * old.jump and new.failure_rate < _TRIAL_FAILURES)

@@ -144,3 +144,15 @@ def test_a_normal_posterior_gets_a_quarter_period_of_steps():
     mcmc = run(RMHMC(lambda: pyro.sample("x", dist.Normal(torch.zeros(100), 3.0))), 2000)
     assert diagnostic(mcmc, "steps") in (2000 * 4, 2000 * 5)
     assert_follows(mcmc.get_samples()["x"][:, :5], dist.Normal(0.0, 3.0))
+
+
+@pytest.mark.parametrize("warmup", [0, 30, 300])
+def test_implicit_steps_are_exact_after_warm_up(warmup):
+    exact = []
+
+    def hook(kernel, params, stage, i):
+        if stage == "Sample":
+            exact.append(kernel._feed.chain.walker.motion.system.exact)
+
+    run(RMHMC(eight_schools.model, metric="fisher"), 5, warmup=warmup, hook_fn=hook)
+    assert exact == [1] * 5
