@@ -2,7 +2,7 @@
 
 import math
 
-from .envelope import Envelope, solve_lower, solve_upper
+from .envelope import Envelope, log_product, solve_lower, solve_upper
 from .native import Call, Routine, evaluate, internal, shifted
 from .state import OK, Point, System
 from .structs import Integers, Reals
@@ -31,6 +31,7 @@ class Flat(System):
     widths: Reals
     strengths: Reals
     slopes: Reals
+    bends: Reals
     is_fixed: int
     shape: Envelope
     factor: Reals
@@ -48,19 +49,14 @@ def _stretch(system: Flat, vector: Reals) -> None:
 
 @internal
 def _skew(system: Flat, point: Reals) -> float:
-    """Return the log Jacobian, and keep each slope and the derivative of its logarithm."""
-    total, product = 0.0, 1.0
+    """Return the log Jacobian. Keep each slope, and in ``bends`` the derivative of its log."""
     for j in range(system.skewed):
         u, k = point[system.coordinates[j]], system.strengths[j]
         root = math.sqrt(1.0 + u * u)
         slope = 1.0 + k * u / root
         point[system.coordinates[j]] = system.centres[j] + system.widths[j] * (u + k * root)
-        system.slopes[2 * j] = system.widths[j] * slope
-        system.slopes[2 * j + 1] = k / (root * root * root * slope)
-        product *= slope
-        if j % 128 == 127 or j == system.skewed - 1:
-            total, product = total + math.log(product), 1.0
-    return total
+        system.slopes[j], system.bends[j] = slope, k / (root * root * root * slope)
+    return log_product(system.slopes, system.skewed)
 
 
 @internal
@@ -78,7 +74,7 @@ def _locate(system: Flat, point: Point) -> None:
     point.state[0] -= log_jacobian
     for j in range(system.skewed):
         i = system.coordinates[j]
-        gradient[i] = gradient[i] * system.slopes[2 * j] - system.slopes[2 * j + 1]
+        gradient[i] = gradient[i] * (system.widths[j] * system.slopes[j]) - system.bends[j]
     multiply_by(scale, gradient, size)
     _stretch(system, gradient)
     if system.is_fixed:

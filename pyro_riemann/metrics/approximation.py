@@ -27,6 +27,7 @@ from ..compiler.linearity import (
 from ..compiler.node import PARAMETER, Node, ancestors, number, variable
 from ..compiler.primitives import FLAT
 from ..target.target import Target
+from .geometry import thinned
 
 # Each average is over at most this many draws.
 _MAX_DRAWS = 48
@@ -146,7 +147,7 @@ class Averages:
         if self.function is None:
             return {}
         measure, size = self.function.instance(), self.cut_size
-        draws = draws[:: -(-len(draws) // _MAX_DRAWS)]
+        draws = thinned(draws, _MAX_DRAWS)
         total, squared_score, signs = np.zeros(measure.size), np.zeros(size), np.ones(2 * size + 1)
         if len(draws) > 1:
             signs = rng.choice([-1.0, 1.0], len(signs))

@@ -19,7 +19,8 @@ from ..target.target import Target
 from .geometry import Geometry, Mass, Metric, check_size, from_graph, from_live, verified
 
 
-def _check(matrix: Tensor, size: int) -> None:
+def _checked_root(matrix: Tensor, size: int) -> np.ndarray:
+    """The Cholesky factor of a valid metric, or the roots of a diagonal one."""
     if matrix.shape not in ((size,), (size, size)):
         raise ValueError(
             f"`metric` must return shape ({size}, {size}) or ({size},), one row for each "
@@ -27,20 +28,22 @@ def _check(matrix: Tensor, size: int) -> None:
         )
     if matrix.dim() == 2 and (matrix - matrix.T).abs().max() > 1e-6 * matrix.abs().max():
         raise ValueError("`metric` returned a matrix that is not symmetric")
-    failed = torch.linalg.cholesky_ex(matrix).info if matrix.dim() == 2 else (matrix <= 0).any()
+    dense = matrix.dim() == 2
+    root, failed = (
+        torch.linalg.cholesky_ex(matrix) if dense else (matrix.sqrt(), (matrix <= 0).any())
+    )
     if failed or not matrix.isfinite().all():
         raise ValueError("`metric` returned a matrix that is not positive definite at the start")
+    return root.numpy(force=True)
 
 
-def _factorised(matrix: Tensor) -> Mass:
-    every = np.arange(len(matrix))
-    if matrix.dim() == 1:
-        roots = matrix.sqrt().numpy(force=True)
-        return Mass(sparse.diags_array(roots), Envelope.of(every, every), 1 / roots)
-    lower = torch.linalg.cholesky(matrix).numpy(force=True)
-    first = (lower != 0).argmax(1)
+def _mass(root: np.ndarray) -> Mass:
+    every = np.arange(len(root))
+    if root.ndim == 1:
+        return Mass(sparse.diags_array(root), Envelope.of(every, every), 1 / root)
+    first = (root != 0).argmax(1)
     inside = (first[:, None] <= every) & (every < every[:, None])
-    return Mass(lower, Envelope.of(first, every), np.append(1 / lower.diagonal(), lower[inside]))
+    return Mass(root, Envelope.of(first, every), np.append(1 / root.diagonal(), root[inside]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +66,7 @@ class Custom(Metric):
         size, example = target.sites.size, torch.tensor(target.start)
         with isolated(), Promotion():
             first = matrix(example)
-        _check(first, size)
+        root = _checked_root(first, size)
         every, dense = np.arange(size), first.dim() == 2
         check_size(self.name, target, derivative, dense)
         tracer = Tracer()
@@ -72,7 +75,7 @@ class Custom(Metric):
         with suppress(Untraceable), isolated(), torch.no_grad(), tracer, Promotion(tracer):
             traced = matrix(example)
         if traced is not None and not tracer.frozen and not tracer.follows(traced):
-            return Geometry(self.name, flat=True, mass=_factorised(first))
+            return Geometry(self.name, flat=True, mass=_mass(root))
         shape = Envelope.of(np.zeros(size, int) if dense else every, every)
         below = np.tril_indices(size if dense else 0, -1)
         table = np.append(every * (size + 1 if dense else 1), below[0] * size + below[1])

@@ -13,7 +13,7 @@ from ..compiler.rules.elementwise import lt
 from ..compiler.sparsity import colour, compressed, dependence
 from ..engine.envelope import Envelope
 from ..target.target import Target
-from .geometry import Geometry, Metric, check_size, exact_graph, from_graph, verified
+from .geometry import Geometry, Metric, check_size, exact_graph, from_graph, thinned, verified
 from .softabs import MAX_DRAWS, fit_floor
 
 _LOWEST_FLOOR = 1e-8
@@ -27,7 +27,7 @@ def _fit(
         return {"alpha": variance}
     # With so large an α, the metric is the curvature's magnitude.
     evaluate.set({"alpha": 1e12 * variance})
-    curvatures = np.array([evaluate(q) for q in draws[:: -(-len(draws) // MAX_DRAWS)]])
+    curvatures = np.array([evaluate(q) for q in thinned(draws, MAX_DRAWS)])
     floor = fit_floor(np.nan_to_num(curvatures * variance, posinf=0.0))
     # A coordinate that is Gaussian given the others has no inflection for a floor to smooth, and
     # any floor would keep the chain out of a funnel's mouth.

@@ -24,6 +24,11 @@ MAX_FULL_DRIFT_SIZE = 2000
 Fit = Callable[[np.ndarray, np.random.Generator], Parameters]
 
 
+def thinned(draws: np.ndarray, most: int) -> np.ndarray:
+    """Evenly spaced rows, and no more than ``most``."""
+    return draws[:: -(-len(draws) // most)]
+
+
 def nothing_to_fit(draws: np.ndarray, rng: np.random.Generator) -> Parameters:
     return {}
 

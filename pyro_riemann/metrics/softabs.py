@@ -20,6 +20,7 @@ from .geometry import (
     check_size,
     from_graph,
     from_live,
+    thinned,
     verified,
     wrong_derivative,
 )
@@ -94,7 +95,7 @@ class SoftAbs(Metric):
         hessians = np.array(
             [
                 scaling.T @ evaluate(q).reshape(size, size) @ scaling
-                for q in draws[:: -(-len(draws) // MAX_DRAWS)]
+                for q in thinned(draws, MAX_DRAWS)
             ]
         )
         hessians = np.nan_to_num(hessians, posinf=0.0, neginf=0.0)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..metrics.geometry import thinned
+
 # A direction whose variance is within this factor of the others' is not worth stretching.
 _CUTOFF = 1.5
 # With more coordinates than draws, the search is within the span of this many draws and gradients.
@@ -56,7 +58,7 @@ def _geometric_mean(points: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarr
     count, size = points.shape
     basis = None
     if count < 1.5 * size + 3:
-        points, gradients = (x[:: -(-count // _SUBSPACE_DRAWS)] for x in (points, gradients))
+        points, gradients = (thinned(x, _SUBSPACE_DRAWS) for x in (points, gradients))
         count = len(points)
         if 2 * count < size:
             basis = np.linalg.qr(np.vstack([points, gradients]).T)[0]

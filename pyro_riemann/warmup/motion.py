@@ -116,7 +116,7 @@ class FlatMotion(Motion):
             setattr(self.system, name, array)
         self.system.rank = len(tuning.affine.stretch)
         self.system.skewed = len(tuning.skew.coordinates)
-        self.system.slopes = np.zeros(2 * self.system.skewed)
+        self.system.slopes, self.system.bends = np.zeros((2, self.system.skewed))
         self.system.weights = np.zeros(self.system.rank)
 
     def charted(self, draws: np.ndarray) -> np.ndarray:
