@@ -15,7 +15,7 @@ import torch
 from . import node as graph
 from .patterns import pattern
 from .primitives import COMPARISONS, STRUCTURAL, compute
-from .strides import Layout, Shape, find_layout, layout, row_major
+from .strides import Layout, Shape, find_layout, layout, positions_of, row_major
 from .views import (
     batched,
     broadcast,
@@ -200,8 +200,7 @@ def take(source: Node, table: Operand) -> Node:
         if entries.size == 0 or source.size == 1:
             break
         if source.op == "view":
-            inner = np.unravel_index(entries, source.shape)
-            moved = sum((i * s for i, s in zip(inner, source.attr.strides)), source.attr.offset)
+            moved = positions_of(entries, source.shape, source.attr)
         else:
             moved = graph.contents(source.args[1]).reshape(-1)[entries].astype(np.int64)
         source, entries = source.args[0], np.broadcast_to(moved, entries.shape)

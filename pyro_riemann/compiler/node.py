@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..interrupts import checkpoint
 from . import algebra, views
 from .strides import Shape
 
@@ -73,10 +74,11 @@ def intern(op: str, shape: Shape, args: tuple[Node, ...] = (), attr: Any = None)
     key = (op, shape, tuple(map(id, args)), attr)
     node = _interned.get(key)
     if node is None:
-        node = _interned[key] = Node()
+        node = Node()
         node.op, node.shape, node.args, node.attr = op, shape, args, attr
         node.size = math.prod(shape)
         node.stage = max([arg.stage for arg in args], default=CONSTANT)
+        _interned[key] = node
     return node
 
 
@@ -131,6 +133,7 @@ def number(node: Node) -> float | None:
 
 def ancestors(roots: Iterable[Node], stop: Container[Node] = ()) -> Sequence[Node]:
     """The roots and all that they are computed from, arguments first, not looking past ``stop``."""
+    checkpoint()
     order: dict[Node, None] = {}
     seen: set[Node] = set()
     stack = [(root, False) for root in reversed(list(roots))]

@@ -64,6 +64,18 @@ def positions(shape: Shape, where: Layout) -> np.ndarray:
     return table
 
 
+def positions_of(entries: np.ndarray, shape: Shape, where: Layout) -> np.ndarray:
+    """The positions of some entries, which are numbered in row-major order.
+
+    NumPy 2.4's ``unravel_index`` is wrong on a large array whose last axis has length 1.
+    """
+    table = np.full(entries.shape, where.offset)
+    for extent, stride in merge_axes(shape, where.strides):
+        entries, counter = np.divmod(entries, extent)
+        table += counter * stride
+    return table
+
+
 def find_layout(table: np.ndarray) -> Layout | None:
     """The layout whose ``positions`` are ``table``, if there is one."""
     offset = int(table.flat[0])

@@ -3,11 +3,15 @@
 The tracer follows storages rather than tensors. A view, ``.data`` or ``.detach()`` then needs no
 rule, a write through any view is seen by all the others, and whatever does not depend on an input
 is simply run and becomes a constant.
+
+An op whose operand depends on an input never yields a constant. ``__torch_dispatch__`` holds that
+for every op that reaches the dispatcher, and ``call`` for those that read a value on their way.
 """
 
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,9 +20,12 @@ from torch import Tensor
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ..interrupts import checkpoint
 from . import algebra, views
+from .calls import storage_of, tensors_in
 from .node import Node, constant
 from .primitives import Foreign, Slot, Untraceable, as_real, is_random
+from .promotion import Promotion
 from .rules import DECOMPOSITIONS, RULES, NoRule
 from .rules.dtypes import cast, typed_rule
 from .rules.movement import arrange
@@ -26,6 +33,7 @@ from .strides import Layout, layout, positions
 
 # Distributions check their arguments here. A check raises or does nothing, so it is no branch.
 _VALIDATORS = ("Distribution._validate_sample", "Distribution.__init__")
+_READ_IN_PYTHON = "it reads a latent value in Python, as an `if` or `.item()` does"
 
 
 class _Patchwork:
@@ -66,18 +74,15 @@ class Tracer(TorchDispatchMode):
         self._storages: weakref.WeakKeyDictionary[Any, Node | _Patchwork] = (
             weakref.WeakKeyDictionary()
         )
+        # The tensors of the current ``call`` that no op has yet been given, by storage.
+        self._unseen: set[Any] = set()
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False
 
     def follows(self, value: Any) -> bool:
-        return (
-            isinstance(value, Tensor)
-            and value.layout == torch.strided
-            and torch._C._has_storage(value)
-            and value.untyped_storage() in self._storages
-        )
+        return (storage := storage_of(value)) is not None and storage in self._storages
 
     def bind(self, tensor: Tensor, node: Node) -> None:
         """Declare that ``tensor`` now holds ``node``."""
@@ -117,17 +122,60 @@ class Tracer(TorchDispatchMode):
             frame = frame.f_back
         self.frozen.append(f"{action} ({frame.f_code.co_filename}, line {frame.f_lineno})")
 
+    def _covers(self, results: Any) -> bool:
+        """Whether every value among the results is followed."""
+        return all(self.follows(x) or not x.numel() for x in tensors_in(results))
+
+    def call(self, op: Any, args: Any, kwargs: Any) -> Any:
+        """Make a call of torch's Python API, and note if it read a value behind our back.
+
+        Constructors, lists of indices and conversions copy straight from a tensor's memory.
+        """
+        tensors, count = list(tensors_in((args, kwargs))), len(self.frozen)
+        given = {storage_of(x) for x in tensors if self.follows(x)}
+        self._unseen = set(given)
+        results = op(*args, **kwargs)
+        returned = list(tensors_in(results))
+        unseen = self._unseen.difference(map(storage_of, returned))
+        name = getattr(op, "__name__", "")
+        listed = name in ("__getitem__", "__setitem__") and _lists_of_indices(args[1])
+        hidden = unseen or any(map(self.follows, tensors_in(listed)))
+        nothing = results is None or results is NotImplemented or type(results) is tuple
+        lost = not self._covers(returned) or not (returned or nothing)
+        empty = returned and not any(x.numel() for x in returned)
+        if given and (hidden or lost) and not empty and count == len(self.frozen):
+            self.freeze(f"`{name}` takes a latent value out of torch's sight")
+        return results
+
     def __torch_dispatch__(
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        operands = [x for arg in (*args, *kwargs.values()) for x in _listed(arg)]
-        if (op.is_view and op not in _REINTERPRETING) or not any(map(self.follows, operands)):
-            return op(*args, **kwargs)
-        if op in _REINTERPRETING:
-            if args[1] != args[0].dtype:
-                raise Untraceable(f"it views the bits of a latent value as {args[1]}")
-            return op(*args, **kwargs)
+        with torch._C.DisableTorchFunction():
+            operands = [x for arg in (*args, *kwargs.values()) for x in _listed(arg)]
+            followed = [storage_of(x) for x in operands if self.follows(x)]
+            if not followed:
+                return op(*args, **kwargs)
+            self._unseen.difference_update(followed)
+            if op.is_view:
+                return self._view(op, args, kwargs)
+            checkpoint()
+            return self._compute(op, args, kwargs, operands)
+
+    def _view(self, op: Any, args: Any, kwargs: Any) -> Any:
+        if op in _REINTERPRETING and args[1] != args[0].dtype:
+            raise Untraceable(f"it views the bits of a latent value as {args[1]}")
+        results = op(*args, **kwargs)
+        if not self.follows(args[0]) or self._covers(results):
+            return results
+        # `reshape`, `contiguous` and `to` are called views, but copy when they must.
+        with self:
+            results = op.decompose(*args, **kwargs)
+        if results is NotImplemented or not self._covers(results):
+            raise Untraceable(f"{op} copies a latent value")
+        return results
+
+    def _compute(self, op: Any, args: Any, kwargs: Any, operands: Sequence[Any]) -> Any:
         name = op._opname
         if name in ("_linalg_check_errors", "_assert_async", "_assert_tensor_metadata"):
             return None
@@ -158,7 +206,7 @@ class Tracer(TorchDispatchMode):
         if nodes is None and not op._schema.is_mutable and not draws and op in DECOMPOSITIONS:
             with self:
                 results = DECOMPOSITIONS[op](*args, **kwargs)
-            if results is not NotImplemented:
+            if results is not NotImplemented and self._covers(results):
                 return results
 
         if nodes is None and op._schema.is_mutable and not draws:
@@ -168,6 +216,9 @@ class Tracer(TorchDispatchMode):
                 return args[0].copy_(getattr(torch.ops.aten, name)(*args, **kwargs))
         results = self._run(op, args, kwargs, operands)
         tensors = [as_real(x) for x in _listed(results) if isinstance(x, Tensor)]
+        if any(x is not None and not isinstance(x, Tensor) for x in _listed(results)):
+            self.freeze(_READ_IN_PYTHON)
+            return results
         if nodes is None:
             for tensor, node in zip(tensors, self._foreign(op, args, kwargs, tensors)):
                 self.bind(tensor, node)
@@ -209,7 +260,7 @@ class Tracer(TorchDispatchMode):
     def _foreign(self, op: Any, args: Any, kwargs: Any, results: list[Tensor]) -> list[Node]:
         # A least-squares solution has a fixed shape, whatever its op's tag says.
         if not results or (torch.Tag.dynamic_output_shape in op.tags and "lstsq" not in op._opname):
-            self.freeze("it reads a latent value in Python, as an `if` or `.item()` does")
+            self.freeze(_READ_IN_PYTHON)
             return []
         if any(x.layout != torch.strided for x in results):
             raise Untraceable(f"{op} gives a sparse tensor")
@@ -222,6 +273,30 @@ class Tracer(TorchDispatchMode):
             views.reshape(views.narrow(joined, 0, start, x.numel()), tuple(x.shape))
             for x, start in zip(results, starts)
         ]
+
+
+class Recording:
+    """A tracer and a promotion together: how a user's function is traced."""
+
+    def __init__(self, example: Tensor, leaf: Node, max_operations: float = np.inf) -> None:
+        self.tracer = Tracer(max_operations)
+        self.tracer.bind(example, leaf)
+        self.promotion = Promotion(example, call=self.tracer.call)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with torch.no_grad(), self.tracer, self.promotion:
+            yield
+
+    def follows(self, value: Any) -> bool:
+        return self.tracer.follows(self.promotion.resolve(value))
+
+    def read(self, tensor: Tensor) -> Node:
+        return self.tracer.read(self.promotion.resolve(tensor))
+
+
+def _lists_of_indices(index: Any) -> list[Any]:
+    return [x for x in (index if isinstance(index, tuple) else [index]) if isinstance(x, list)]
 
 
 def _listed(value: Any) -> Sequence[Any]:

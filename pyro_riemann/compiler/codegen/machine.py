@@ -1,38 +1,54 @@
 """LLVM IR becomes machine code for this processor."""
 
 import ctypes
+import weakref
 from functools import lru_cache
+from typing import Any
 
 import llvmlite.binding as llvm
 
 ENTRY = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
+
+# LLVM's objects for code that is out of use, each list in the order of its making. The garbage
+# collector would free them in any order and on any thread, and a module must go before its context.
+_retired: list[list[Any]] = []
+
+
+def _free_retired() -> None:
+    while _retired:
+        for native in reversed(_retired.pop()):
+            native.close()
 
 
 class MachineCode:
     """The addresses of ``prepare`` and ``run``, which are valid while this object lives."""
 
     def __init__(self, text: str) -> None:
+        _free_retired()
+        owned: list[Any] = []
+        weakref.finalize(self, _retired.append, owned).atexit = False
+
+        def own(native: Any) -> Any:
+            owned.append(native)
+            return native
+
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
-        )
         # A context of its own lets LLVM free everything that it built for this module.
-        self._context = llvm.create_context()
-        module = llvm.parse_assembly(text, self._context)
+        context = own(llvm.create_context())
+        target = llvm.Target.from_triple(llvm.get_process_triple())
+        cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        machine = own(target.create_target_machine(cpu=cpu, features=features, jit=True))
+        module = own(llvm.parse_assembly(text, context))
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         options.loop_vectorization = options.slp_vectorization = True
-        builder = llvm.create_pass_builder(machine, options)
-        builder.getModulePassManager().run(module, builder)
-        self._engine = llvm.create_mcjit_compiler(module, machine)
-        self._engine.finalize_object()
-        self.prepare = self._engine.get_function_address("prepare")
-        self.run = self._engine.get_function_address("run")
-
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
-            self._engine.close()  # before its context
+        with llvm.create_pass_builder(machine, options) as builder:
+            builder.getModulePassManager().run(module, builder)
+        engine = own(llvm.create_mcjit_compiler(module, machine))
+        engine.finalize_object()
+        self.prepare = engine.get_function_address("prepare")
+        self.run = engine.get_function_address("run")
 
 
 @lru_cache(16)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...interrupts import checkpoint
 from ..node import ARGUMENT, PARAMETER, Node, ancestors, intern
 from ..strides import Layout, row_major
 from .body import UNROLLED, Body, NotAffine
@@ -109,6 +110,7 @@ def generate(arguments: Sequence[Node], outputs: Sequence[Node]) -> Module:
     for node in stored:
         written = bodies[max(node.stage, PARAMETER)]
         for statement in statements.of(node):
+            checkpoint()
             written.append(_write(statement, f"s{len(written)}."))
 
     places = {root: ("out", 0), **{node: (base, 0) for node, base in zip(arguments, "xy")}}

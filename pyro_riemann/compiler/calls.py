@@ -1,0 +1,32 @@
+"""What a call of torch's Python API does with the tensors that it is given."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# These read no value. A property that gives a tensor gives a view, and printing changes nothing.
+READS_METADATA = frozenset(
+    ["__get__", "__set__", "__len__", "__hash__", "__repr__", "__dir__", "size", "dim", "ndimension", "numel", "nelement", "stride", "storage_offset", "element_size", "get_device", "is_floating_point", "is_complex", "is_contiguous", "is_conj", "is_neg", "is_signed", "is_same_size", "is_inference", "has_names", "result_type", "register_hook", "retain_grad", "requires_grad_", "grad", "backward"]
+)
+# These return views of each argument, and never mix them.
+ALIASING = frozenset(["broadcast_tensors", "atleast_1d", "atleast_2d", "atleast_3d"])
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item)
+    elif isinstance(value, slice):
+        yield from tensors_in((value.start, value.stop, value.step))
+
+
+def storage_of(value: Any) -> Any:
+    """The memory that a tensor shares with its views, under any of ``torch.func``'s wrappers."""
+    if not isinstance(value, Tensor) or value.layout != torch.strided:
+        return None
+    plain = torch.func.debug_unwrap(value)
+    return plain.untyped_storage() if torch._C._has_storage(plain) else None
