@@ -3,8 +3,9 @@
 from .kernels.metropolis_hastings import MetropolisHastings
 from .kernels.mmala import MMALA
 from .kernels.rmhmc import RMHMC
-from .kernels.tally import SamplingWarning, UncompiledWarning
+from .kernels.verdict import SamplingWarning, UncompiledWarning
 from .metrics import Hierarchical, SoftAbs
+from .target.audit import MismatchError
 from .workflow.comparison import compare
 from .workflow.parallel import ParallelMCMC
 
@@ -13,6 +14,7 @@ __all__ = [
     "RMHMC",
     "Hierarchical",
     "MetropolisHastings",
+    "MismatchError",
     "ParallelMCMC",
     "SamplingWarning",
     "SoftAbs",

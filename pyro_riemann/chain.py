@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiler.function import Flag
+from .target.audit import Extremes, Mismatch
+from .target.target import Distrust
 from .warmup.adaptation import Warmup
 from .warmup.motion import Tuning
 from .warmup.program import Program
@@ -14,6 +16,8 @@ from .warmup.windows import MIN_STEPS
 # The most numbers in one batch of draws, and the counted nanoseconds that one should take.
 _BATCH_ENTRIES, _BATCH_WORK = 1_000_000, 2e7
 _SCOUTS, _MIN_WARMUP_TO_SCOUT = 4, 200
+# After this share of warm-up a chain has reached the mass, and its draws serve for audits.
+_ARRIVED = 0.2
 
 Sink = Callable[[np.ndarray, np.ndarray], None]
 
@@ -30,7 +34,10 @@ class Snapshot(NamedTuple):
 
 
 class Chain:
-    """The draws depend on the seed alone, and not on how they are cut into batches."""
+    """The draws depend on the seed alone, and not on how they are cut into batches.
+
+    An ``audited`` chain raises ``Mismatch`` in warm-up if its density is not the live model's.
+    """
 
     def __init__(
         self,
@@ -39,20 +46,22 @@ class Chain:
         seed: int,
         warmup_steps: int,
         flag: Flag | None = None,
+        audited: bool = True,
     ):
         self.program, self.flag = program, flag or Flag()
         self._noise, self._choices = np.random.default_rng(seed).spawn(2)
         self._warmup = Warmup(program, warmup_steps, self.flag, self._choices)
         self._start: np.ndarray | Snapshot | None = start
         self._steps_per_draw, self._scouts = 64.0, warmup_steps >= _MIN_WARMUP_TO_SCOUT
+        self._made, self._extremes = 0, Extremes(program.target.sites)
+        self._audits_due = [_ARRIVED * warmup_steps, warmup_steps] * audited
 
     def begin(self) -> None:
         """Build whatever the first transition needs."""
         start, self._start, warmup = self._start, None, self._warmup
         if start is None:
             return
-        export = self.program.target.export
-        self._export = export and export.instance(self.flag)
+        self._connect_export()
         if not isinstance(start, Snapshot):
             return warmup.begin(self._scouted(start) if self._scouts else start)
         _, walker = self.program.first, warmup.new_walker(start.metric)
@@ -63,6 +72,30 @@ class Chain:
             walker.fix_steps(start.num_steps)
         walker.step_size.value, warmup.walker, warmup.hidden = start.step_size, walker, 0
         self._noise.bit_generator.state, self._choices.bit_generator.state = start.streams
+
+    def _connect_export(self) -> None:
+        with self.program.building():
+            export = self.program.target.export
+        self._export = export and export.instance(self.flag)
+
+    def retarget(self, program: Program) -> None:
+        """Keep the adaptation under a changed density. ``move_to`` must follow."""
+        self.program = program
+        self._warmup.retarget(program)
+        self._connect_export()
+
+    def _audit(self, gradient: bool) -> None:
+        extremes, self._extremes = self._extremes, Extremes(self.program.target.sites)
+        if len(extremes.draws):
+            self.program.audit.check(extremes, gradient)
+
+    def refutation(self) -> Distrust | None:
+        """What is wrong with the density at the draws since the last audit, if anything."""
+        try:
+            self._audit(gradient=False)
+        except Mismatch as mismatch:
+            return mismatch.distrust
+        return None
 
     def _scouted(self, start: np.ndarray) -> np.ndarray:
         """A mixture has local modes with next to no mass, which a random start may fall into.
@@ -76,9 +109,8 @@ class Chain:
         potential, ends = program.target.potential.instance(self.flag), []
         for other in (start, *self._choices.uniform(-2.0, 2.0, (_SCOUTS - 1, size))):
             if np.isfinite(potential(other)).all():
-                scout = Chain(
-                    program, other, int(self._choices.integers(2**62)), MIN_STEPS, self.flag
-                )
+                seed = int(self._choices.integers(2**62))
+                scout = Chain(program, other, seed, MIN_STEPS, self.flag, audited=False)
                 scout.advance(MIN_STEPS, lambda draws, records: None)
                 ends.append(scout.walker.draw)
         energies = np.array([potential(end)[0] for end in ends])
@@ -122,15 +154,24 @@ class Chain:
         self.begin()
         warmup, size = self._warmup, self.program.target.sites.size
         while count > 0:
+            while self._audits_due and self._made >= self._audits_due[0] and not warmup.hidden:
+                del self._audits_due[0]
+                self._audit(gradient=True)
             window = warmup.window
             room = window.length - window.seen if window else count
             length = min(warmup.hidden or count, room, max(_BATCH_ENTRIES // size, 1))
             draws = self._noise.standard_normal((length, size))
             records = warmup.walker.run(draws)
             draws, hidden = draws[: len(records)], warmup.hidden > 0
+            # Up to the first audit only the last draw counts, since the rest may lie far out.
+            if len(self._audits_due) == 2:
+                self._extremes.draws = draws[-1:].copy()
+            else:
+                self._extremes.add(draws)
             if len(records) and not hidden and (self._export is None or not self.flag.cell[0]):
                 sink(np.array([*map(self._export, draws)]) if self._export else draws, records)
             self.flag.check()
             warmup.hidden, count = warmup.hidden - length * hidden, count - length * (not hidden)
+            self._made += length * (not hidden)
             self._steps_per_draw = max(records["steps"].mean(), records["iterations"].mean(), 1.0)
             warmup.observe(draws, records)

@@ -8,7 +8,38 @@ from torch import Tensor
 
 # These read no value. A property that gives a tensor gives a view, and printing changes nothing.
 READS_METADATA = frozenset(
-    ["__get__", "__set__", "__len__", "__hash__", "__repr__", "__dir__", "size", "dim", "ndimension", "numel", "nelement", "stride", "storage_offset", "element_size", "get_device", "is_floating_point", "is_complex", "is_contiguous", "is_conj", "is_neg", "is_signed", "is_same_size", "is_inference", "has_names", "result_type", "register_hook", "retain_grad", "requires_grad_", "grad", "backward"]
+    [
+        "__get__",
+        "__set__",
+        "__len__",
+        "__hash__",
+        "__repr__",
+        "__dir__",
+        "size",
+        "dim",
+        "ndimension",
+        "numel",
+        "nelement",
+        "stride",
+        "storage_offset",
+        "element_size",
+        "get_device",
+        "is_floating_point",
+        "is_complex",
+        "is_contiguous",
+        "is_conj",
+        "is_neg",
+        "is_signed",
+        "is_same_size",
+        "is_inference",
+        "has_names",
+        "result_type",
+        "register_hook",
+        "retain_grad",
+        "requires_grad_",
+        "grad",
+        "backward",
+    ]
 )
 # These return views of each argument, and never mix them.
 ALIASING = frozenset(["broadcast_tensors", "atleast_1d", "atleast_2d", "atleast_3d"])

@@ -25,11 +25,37 @@ _CASTS = {
 }
 # These pick values or compare them, so a Python number must equal data that was made from it.
 _SELECTING = frozenset(
-    ["lt", "le", "gt", "ge", "eq", "ne", "less", "less_equal", "greater", "greater_equal", "not_equal", "isin", "where", "clamp", "clamp_min", "clamp_max", "clip", "fill", "masked_fill", "index_fill", "scatter", "setitem", "pad", "nan_to_num"]
+    [
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "eq",
+        "ne",
+        "less",
+        "less_equal",
+        "greater",
+        "greater_equal",
+        "not_equal",
+        "isin",
+        "where",
+        "clamp",
+        "clamp_min",
+        "clamp_max",
+        "clip",
+        "fill",
+        "masked_fill",
+        "index_fill",
+        "scatter",
+        "setitem",
+        "pad",
+        "nan_to_num",
+    ]
 )
 # Operators that write to their left operand, but whose names do not end in one underscore.
 _WRITING = frozenset(
-    f"__{name}__" for name in ["setitem", "iadd", "isub", "imul", "idiv", "itruediv", "ipow", "imod", "ifloordiv"]
+    f"__{name}__"
+    for name in ["setitem", "iadd", "isub", "imul", "idiv", "itruediv", "ipow", "imod", "ifloordiv"]
 )
 
 

@@ -1,8 +1,9 @@
 """What every kernel does to satisfy ``pyro.infer.MCMC``."""
 
 import sys
-import time
+import threading
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -17,15 +18,30 @@ from tqdm.auto import tqdm
 
 from ..chain import Chain
 from ..engine import native
-from ..metrics.custom import Custom
-from ..target.density import FunctionDensity, ModelDensity
+from ..interrupts import sheltered
+from ..target.density import Density, FunctionDensity, ModelDensity
 from ..target.start import find_start
-from ..target.target import Target
+from ..target.target import Distrust, Target
 from ..warmup.method import Method, check_number
-from ..warmup.program import Program
+from ..warmup.program import Program, Stopwatch
 from .feed import Feed, Params
-from .processes import Origin, portable, restored, sequential_chain
-from .tally import SamplingWarning, Tally, UncompiledWarning, verdict
+from .processes import Origin, portable, restored
+from .pyro_runner import PyroRun, draws_wanted
+from .reports import Ledger, Report
+from .tally import Tally
+from .verdict import UncompiledWarning
+
+_TRANSFORMS = ("transforms", "_given_transforms")
+_LOCAL = [
+    "_transforms",
+    "_stopwatch",
+    "_program",
+    "_warned_of",
+    "_ledger",
+    "_feeds",
+    "_latest",
+    "_shown",
+]
 
 
 def _announce() -> None:
@@ -37,7 +53,10 @@ native.on_first_compilation.append(_announce)
 
 
 class Kernel(MCMCKernel):
-    """``setup_seconds`` is the time that this kernel has spent tracing and compiling."""
+    """``setup_seconds`` is the time that this kernel has spent tracing and compiling.
+
+    A kernel holds settings, and the last program for its machine code. Each run owns its own.
+    """
 
     def __init__(
         self,
@@ -64,45 +83,71 @@ class Kernel(MCMCKernel):
             compile,
         )
         self._given_transforms, self._max_plate_nesting = transforms, max_plate_nesting
-        self.transforms = None if transforms is None else dict(transforms)
-        self._origin, self._seconds = Origin(self), 0.0
+        self._transforms = None if transforms is None else dict(transforms)
+        self._origin = Origin(self)
+        self._begin(0.0)
+
+    def _begin(self, seconds: float) -> None:
+        """Set all that belongs to this process alone."""
+        self._stopwatch = Stopwatch(seconds)
         self._program: Program | None = None
-        self._said: set[type] = set()
-        self._heard: set[int] = set()
-        self._forget_chain()
-
-    def _forget_chain(self) -> None:
-        self._feed: Feed | None = None
+        self._warned_of: str | None = None
+        self._ledger = Ledger(None)
+        self._feeds = weakref.WeakKeyDictionary[threading.Thread, Feed]()
+        self._latest: Feed | None = None
         self._shown: Chain | None = None
-        self._start: Params | None = None
-        self._refresh_log()
-
-    def _refresh_log(self) -> None:
-        acceptance = self._feed.acceptance if self._feed else 0.0
-        self._log = {"step size": f"{self.step_size:.2e}", "acc. prob": f"{acceptance:.3f}"}
-
-    @property
-    def _running(self) -> Chain | None:
-        return self._feed.chain if self._feed and self._feed.has_begun else None
 
     def __getstate__(self) -> dict[str, Any]:
         """Machine code and running chains stay behind."""
-        state = {k: v for k, v in vars(self).items() if k not in ("_feed", "_shown")}
-        portables = {k: portable(state[k]) for k in ("transforms", "_given_transforms")}
-        return {**state, **portables, "_program": None}
+        state = {k: v for k, v in vars(self).items() if k not in _LOCAL}
+        maps = {name: portable(getattr(self, name)) for name in _TRANSFORMS}
+        return {**state, **maps, "_seconds": self.setup_seconds}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(
-            state, **{k: restored(state[k]) for k in ("transforms", "_given_transforms")}
+        self.__dict__.update(state)
+        self._transforms, self._given_transforms = (
+            restored(self.__dict__.pop(x)) for x in _TRANSFORMS
         )
+        self._begin(self.__dict__.pop("_seconds"))
         if self._origin.chain is None:
             self._origin = Origin(self)
-        self._said, self._heard = set(), set()
-        self._forget_chain()
+
+    @property
+    def _feed(self) -> Feed | None:
+        """The chain that this thread has set up, or else the latest."""
+        return self._feeds.get(threading.current_thread(), self._latest)
+
+    @property
+    def _running(self) -> Chain | None:
+        feed = self._feed
+        return feed.chain if feed and feed.has_begun else None
+
+    @property
+    def transforms(self) -> dict[str, Transform] | None:
+        """The latest chain's are always in one dict, since an MCMC object keeps its first run's."""
+        feed = self._feed
+        return (
+            self.all_transforms(feed.transforms)
+            if feed and feed is not self._latest
+            else self._transforms
+        )
+
+    @transforms.setter
+    def transforms(self, transforms: dict[str, Transform] | None) -> None:
+        self._transforms = transforms
+
+    def all_transforms(self, inferred: Mapping[str, Transform]) -> dict[str, Transform]:
+        return {**inferred, **(self._given_transforms or {})}
+
+    def _publish(self, inferred: Mapping[str, Transform]) -> None:
+        self._transforms = {} if self._transforms is None else self._transforms
+        self._transforms.clear()
+        self._transforms.update(self.all_transforms(inferred))
 
     @property
     def initial_params(self) -> Any:
-        return self._start if self._origin.assigned is None else self._origin.assigned
+        feed, assigned = self._feed, self._origin.assigned
+        return feed.first_params if feed and assigned is None else assigned
 
     @initial_params.setter
     def initial_params(self, params: Mapping[str, Any] | None) -> None:
@@ -122,12 +167,13 @@ class Kernel(MCMCKernel):
         """The potential of a dict of parameters, once ``setup`` has seen the model's arguments."""
         if self.model is None or self._program is None:
             return self._potential_fn
-        target = self._program.target
-        return lambda params: target.density.evaluate(params, target.dependent).energy
+        target = self.program.target
+        left_out = target.sites.left_out
+        return lambda params: target.density.evaluate(params, target.dependent, left_out).energy
 
     @property
     def step_size(self) -> float:
-        chain = self._running or self._shown
+        chain = self._shown or self._running
         return chain.step_size if chain else self.method.step_size
 
     @contextmanager
@@ -141,142 +187,154 @@ class Kernel(MCMCKernel):
 
     @property
     def program(self) -> Program:
-        """What the last ``prepare`` made."""
-        assert self._program is not None
-        return self._program
+        """That of this thread's chain, or else the last that ``prepare`` made."""
+        feed = self._feed
+        program = feed.chain.program if feed else self._program
+        assert program is not None
+        return program
 
     @property
     def setup_seconds(self) -> float:
-        return self._seconds + (self._program.seconds if self._program else 0.0)
+        return self._stopwatch.seconds
 
-    def prepare(self, args: Any, kwargs: Any, params: Mapping[str, Any] | None) -> Program:
-        """Trace the model, and keep the compiled program if nothing in it has changed."""
-        began = time.perf_counter()
-        density: ModelDensity | FunctionDensity
-        if self.model is not None:
-            model, nesting = partial(self.model, *args, **kwargs), self._max_plate_nesting
-            density = ModelDensity(model, self._given_transforms, nesting, self._init_strategy)
-        else:
+    @property
+    def failures_count(self) -> bool:
+        """For a random walk, a proposal in a region of no density is an everyday rejection."""
+        return self.method.family != "metropolis"
+
+    def _density(self, args: Any, kwargs: Any, params: Mapping[str, Any] | None) -> Density:
+        if self.model is None:
             assert self._potential_fn is not None
-            density = FunctionDensity(self._potential_fn, params)
-        target, old = Target(density, self._compile), self._program
-        target.sites.checked(getattr(self, "save_params", ()), "save_params")
-        if (
-            old is not None
-            and old.target.is_same(target)
-            and not isinstance(self.method.metric, Custom)
-        ):
-            old.target.adopt(target)
-        else:
-            self._seconds, self._program = self.setup_seconds, Program(target, self.method)
-        if old is None or old.target.energy is not target.energy:
-            self._said = set()
-        self.program.random_starts = params is None and self._init_strategy is init_to_uniform
-        self._set_transforms({**target.transforms, **(self._given_transforms or {})})
-        self._seconds += time.perf_counter() - began
-        return self.program
+            return FunctionDensity(self._potential_fn, params)
+        model, nesting = partial(self.model, *args, **kwargs), self._max_plate_nesting
+        return ModelDensity(model, self._given_transforms, nesting, self._init_strategy)
 
-    def _set_transforms(self, transforms: Mapping[str, Transform]) -> None:
-        # In place, because an MCMC object keeps the dict from its first run.
-        self.transforms = {} if self.transforms is None else self.transforms
-        self.transforms.clear()
-        self.transforms.update(transforms)
+    def prepare(
+        self,
+        args: Any,
+        kwargs: Any,
+        params: Mapping[str, Any] | None,
+        distrust: Distrust | None = None,
+    ) -> Program:
+        """Trace the model for a new run, which gets the last one's code if nothing has changed."""
+        with self._stopwatch.running():
+            target = Target(self._density(args, kwargs, params), self._compile, distrust)
+            target.sites.checked(getattr(self, "save_params", ()), "save_params")
+            random_starts = params is None and self._init_strategy is init_to_uniform
+            program, last = (
+                Program(target, self.method, self._stopwatch, random_starts),
+                self._program,
+            )
+            if last is not None:
+                program.inherit(last)
+            if last is None or last.target.energy is not target.energy:
+                self._warned_of = None
+            if self._latest is None:
+                self._publish(target.transforms())
+            self._program = program
+        return program
 
-    def draw_start(self, params: Mapping[str, Any] | None) -> tuple[np.ndarray, int]:
+    def draw_start(
+        self, program: Program, params: Mapping[str, Any] | None
+    ) -> tuple[np.ndarray, int]:
         """A chain's first position and its seed, from torch's global generator."""
-        began = time.perf_counter()
-        start = find_start(self.program.target, params, self.method.family != "metropolis")
-        self._seconds += time.perf_counter() - began
-        return start, int(torch.randint(2**62, (), device="cpu"))
+        with self._stopwatch.running():
+            start = find_start(program.target, params, self.method.family != "metropolis")
+            return start, int(torch.randint(2**62, (), device="cpu"))
+
+    def _open_ledger(self) -> Ledger:
+        run = PyroRun.current()
+        if run is None:
+            return Ledger(None)
+        if self._ledger.token is not run.token:
+            self._ledger = Ledger(run)
+        return self._ledger
 
     def setup(self, warmup_steps: int, /, *args: Any, **kwargs: Any) -> None:
-        params = self._origin.take_start()
+        params, distrust = self._origin.take_start(), self._open_ledger().refutation
         self.cleanup()
-        self._hear_from(sequential_chain())
         warmup_steps = check_number("warmup_steps", warmup_steps, -1, whole=True)
-        program = self.prepare(args, kwargs, params)
-        target, (start, seed) = program.target, self.draw_start(params)
-        export = target.export
-        self._start = target.boundary.export(export.instance()(start) if export else start.copy())
-        if target.sites.size:
-            self._feed = Feed(Chain(program, start, seed, warmup_steps), warmup_steps)
 
-    def _hear_from(self, chain: int) -> None:
-        """A chain number that comes round again belongs to a new run, with its own verdict."""
-        if chain in self._heard:
-            self._heard.clear()
-            self._said.discard(SamplingWarning)
-        self._heard.add(chain)
+        def new_feed() -> Feed:
+            program = self.prepare(args, kwargs, params, distrust)
+            start, seed = self.draw_start(program, params)
+            with self._stopwatch.running():
+                return Feed(program, start, seed, warmup_steps)
 
-    def warn(self, category: type[Warning], message: str | None) -> None:
-        """Once, however many chains have something to say."""
-        if message and category not in self._said and self._origin.chain is None:
-            self._said.add(category)
-            warnings.warn(message, category, stacklevel=2)
+        self._latest = self._feeds[threading.current_thread()] = feed = sheltered(new_feed)
+        self._publish(feed.transforms)
 
-    def obstacle(self) -> str | None:
-        reason = self._program.target.obstacle if self._program and self._compile else None
-        return reason and f"The model runs uncompiled, which is slower, because {reason}."
+    def warn_uncompiled(self, obstacle: str | None) -> None:
+        """Once for a model, however many chains and runs it has."""
+        if obstacle and self._compile and not self._warned_of and self._origin.chain is None:
+            self._warned_of = obstacle
+            message = f"The model runs uncompiled, which is slower, because {obstacle}."
+            warnings.warn(message, UncompiledWarning, stacklevel=2)
 
     def sample(self, params: Params) -> Params:
         feed = self._feed
-        if feed is None:
+        if feed is None or not feed.chain.program.target.sites.size:
             return params
         while (draw := feed.take()) is None:
-            if not feed.has_begun:
-                feed.chain.begin()
-                self.warn(UncompiledWarning, self.obstacle())
+            transforms = feed.transforms
             try:
-                feed.refill(params)
+                sheltered(partial(feed.refill, params), feed.flag.stop)
             except BaseException:
                 self.cleanup()
                 raise
-            self._refresh_log()
+            if feed.transforms is not transforms and feed is self._latest:
+                self._publish(feed.transforms)
+            self.warn_uncompiled(feed.chain.program.target.obstacle)
         return draw
 
     def clear_cache(self) -> None:
-        """Make the next ``sample`` start from the parameters that it is given."""
-        if self._feed:
-            self._feed.restart()
+        """Make the next ``sample`` start from its argument, and see the data as they are then."""
+        if feed := self._feed:
+            feed.restart()
 
     def logging(self) -> dict[str, str]:
-        return self._log
+        feed = self._feed
+        return feed.log if feed else {"step size": f"{self.step_size:.2e}", "acc. prob": "0.000"}
 
-    def describe(self, chain: Chain | None) -> dict[str, Any]:
+    def describe(self, program: Program | None, chain: Chain | None) -> dict[str, Any]:
         geometry = chain.walker.geometry if chain else None
         return {
             "step size": chain.step_size if chain else self.method.step_size,
             "metric": geometry.name if geometry else "constant",
             "scale sites": list(geometry.scale_sites) if geometry else [],
-            "compiled": bool(self._program and self._program.target.compiled),
+            "compiled": bool(program and program.target.compiled),
         }
 
-    def judge(self, tallies: list[Tally], sites: Any) -> str | None:
-        # For a random walk, a proposal in a region of no density is an everyday rejection.
-        return None if self.method.family == "metropolis" else verdict(tallies, sites)
-
     def diagnostics(self) -> dict[str, Any]:
-        tally = self._feed.tally if self._feed else Tally()
-        diagnostics = tally.diagnostics() | self.describe(self._running)
-        trouble = self.judge([tally], self.program.target.boundary) if self._program else None
-        self.warn(SamplingWarning, trouble)
-        if self._origin.chain is None:
+        """Once a chain has ended, this audits it, and after a run's last chain judges the run."""
+        feed = self._feed
+        if feed is None:
+            return Tally().diagnostics() | self.describe(self._program, None)
+        target, tally = feed.chain.program.target, feed.tally
+        diagnostics = tally.diagnostics() | self.describe(feed.chain.program, self._running)
+        if feed.has_begun and tally.draws < draws_wanted():  # a hook is asking
             return diagnostics
-        news = self._origin.chain, portable(self.transforms), self.obstacle(), trouble
-        return self._origin.report(diagnostics, *news)
+        sheltered(feed.audit)
+        report, chain = (
+            Report(diagnostics, tally, target.boundary, feed.refutation),
+            self._origin.chain,
+        )
+        if chain is not None:
+            news = report, chain, portable(feed.transforms), target.obstacle
+            return self._origin.report(diagnostics, *news)
+        if feed.reported != tally.draws:
+            feed.reported = tally.draws
+            self._open_ledger().add(report, None, self.failures_count)
+        return diagnostics
 
-    def receive(
-        self, chain: int, transforms: Any, obstacle: str | None, trouble: str | None
-    ) -> None:
+    def receive(self, report: Report, chain: int, transforms: Any, obstacle: str | None) -> None:
         """Take what a worker process has found."""
-        self._hear_from(chain)
         self._origin.assign(None)
-        self._set_transforms(restored(transforms) or {})
-        self.warn(UncompiledWarning, obstacle)
-        self.warn(SamplingWarning, trouble)
+        self._publish(restored(transforms) or {})
+        self.warn_uncompiled(obstacle)
+        self._open_ledger().add(report, chain, self.failures_count)
 
     def cleanup(self) -> None:
-        if self._feed:
-            self._feed.close()
+        if self._feeds.pop(threading.current_thread(), self._latest) is self._latest:
+            self._latest = None
         self._origin.assign(None)
-        self._forget_chain()

@@ -1,27 +1,43 @@
 """Pyro asks for one draw at a time. A chain makes them in batches, ahead of the asking."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 from torch import Tensor
 
 from ..chain import Chain
+from ..compiler.function import Flag
+from ..target.audit import Mismatch
 from ..target.start import from_params
+from ..target.target import Distrust
+from ..warmup.program import Program
 from .tally import Tally
 
 Params = dict[str, Tensor]
 
+# The acceptance rate in the progress bar is an average over about this many transitions.
+_SHOWN_DRAWS = 100
+
 
 class Feed:
-    """``tally`` counts only the draws that Pyro has taken; ``acceptance`` is a moving average."""
+    """``tally`` counts only the draws that Pyro has taken, and ``reported`` those already judged.
 
-    def __init__(self, chain: Chain, warmup_steps: int) -> None:
-        self.chain, self.acceptance = chain, 0.0
+    ``refutation`` is what an audit has found wrong with the compiled code, if anything.
+    """
+
+    def __init__(self, program: Program, start: np.ndarray, seed: int, warmup_steps: int) -> None:
+        self.flag, self._start, self._seed, self._warmup_steps = Flag(), start, seed, warmup_steps
+        self.chain = Chain(program, start, seed, warmup_steps, self.flag)
+        self._acceptance, self.reported = 0.0, -1
+        self._show(program.method.step_size)
+        self.refutation: Distrust | None = None
         self._warmup_left, self._taken, self._moved = warmup_steps, 0, False
         self._ready: Iterator[Params] = iter(())
         self._batch: list[np.ndarray] = []
-        self._tally, self._worker = Tally(), ThreadPoolExecutor(1)
+        self._tally = Tally()
+        target = program.target
+        values = target.export.instance()(start) if target.export else start.copy()
+        self.first_params, self.transforms = target.boundary.export(values), target.transforms()
 
     @property
     def has_begun(self) -> bool:
@@ -43,26 +59,57 @@ class Feed:
         self._ready, self._moved = iter(()), True
 
     def refill(self, params: Params) -> None:
-        """The chain runs on another thread, so that this one can take Ctrl-C."""
-        chain, target, batches = self.chain, self.chain.program.target, []
         self._count_taken()
-        if self._moved:
-            chain.move_to(from_params(target, params, "params").numpy())
-        count = chain.batch_size if target.compiled and not self._moved else 1
-        count, self._moved = min(count, self._warmup_left or count), False
-        future = self._worker.submit(chain.advance, count, lambda *x: batches.append(x))
         try:
-            future.result()
-        except BaseException as error:
-            chain.flag.stop(error)
-            wait([future])
-            raise
+            batches = self._advance(params)
+        except Mismatch as mismatch:
+            self._warm_up_again(mismatch.distrust)
+            return self.refill(params)
         draws, records = self._batch = [np.concatenate(parts) for parts in zip(*batches)]
-        values = target.boundary.export(draws)
+        values = self.chain.program.target.boundary.export(draws)
         rows = zip(*(value.unbind() for value in values.values()))
-        self._ready = (dict(zip(values, row)) for row in rows)
-        share = min(len(records) / 100, 1.0) if self.acceptance else 1.0
-        self.acceptance += share * (records["acceptance"].mean() - self.acceptance)
+        self._ready, self._moved = (dict(zip(values, row)) for row in rows), False
+        share = min(len(records) / _SHOWN_DRAWS, 1.0) if self._acceptance else 1.0
+        self._acceptance += share * (records["acceptance"].mean() - self._acceptance)
+        self._show(self.chain.step_size)
+
+    def _show(self, step_size: float) -> None:
+        self.log = {"step size": f"{step_size:.2e}", "acc. prob": f"{self._acceptance:.3f}"}
+
+    def _advance(self, params: Params) -> list[tuple[np.ndarray, ...]]:
+        chain, batches = self.chain, []
+        chain.begin()
+        if self._moved:
+            self._follow(params)
+        count = chain.batch_size if chain.program.target.compiled and not self._moved else 1
+        chain.advance(min(count, self._warmup_left or count), lambda *x: batches.append(x))
+        return batches
+
+    def _follow(self, params: Params) -> None:
+        """Go on from these values, under the model and its data as they are now."""
+        chain, target = self.chain, self.chain.program.target
+        if target.compiled and target.has_changed():
+            distrust = Distrust("its data change during the run", target.sites.left_out)
+            chain.retarget(chain.program.distrusting(distrust))
+            target = chain.program.target
+        position = from_params(target, params, "params").numpy()
+        chain.move_to(position)
+        if not target.compiled:
+            self.transforms = target.transforms(position)
+
+    def _warm_up_again(self, distrust: Distrust) -> None:
+        """Repeat the warm-up steps that Pyro has taken, out of its sight and on the live model."""
+        old = self.chain.program
+        program, self.refutation = old.distrusting(distrust), distrust
+        self._start = program.target.sites.convert(self._start, old.target.sites)
+        self.chain = Chain(program, self._start, self._seed, self._warmup_steps, self.flag)
+        self.transforms = program.target.transforms()
+        self.chain.advance(self._warmup_steps - self._warmup_left, lambda draws, records: None)
+
+    def audit(self) -> None:
+        """Check the draws after warm-up, unless the data are said to have changed since."""
+        if self.has_begun and not (self._moved and self.chain.program.target.has_changed()):
+            self.refutation = self.chain.refutation() or self.refutation
 
     def _count_taken(self) -> None:
         taken, self._taken = self._taken, 0
@@ -71,6 +118,3 @@ class Feed:
         elif taken:
             self._tally.add(*(array[:taken] for array in self._batch))
         self._batch = [array[taken:] for array in self._batch]
-
-    def close(self) -> None:
-        self._worker.shutdown()

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import pickle
-import sys
 import uuid
 import weakref
 from collections.abc import Mapping
@@ -25,14 +24,6 @@ def portable(transforms: Mapping[str, Transform] | None) -> Any:
 
 def restored(transforms: Any) -> dict[str, Transform] | None:
     return transforms and {name: t.inv if flip else t for name, (t, flip) in transforms.items()}
-
-
-def sequential_chain() -> int:
-    """The number of the chain that Pyro is setting up, which it does not tell the kernel."""
-    frame: Any = sys._getframe()
-    while frame is not None and frame.f_code.co_name != "_gen_samples":
-        frame = frame.f_back
-    return (frame and frame.f_locals.get("chain_id")) or 0
 
 
 class Origin:

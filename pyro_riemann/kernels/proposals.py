@@ -13,11 +13,14 @@ from torch.distributions import Distribution, Transform
 from torch.distributions.transforms import identity_transform
 
 from ..compiler.function import Function
-from ..target.isolation import Promotion
+from ..compiler.promotion import Promotion
+from ..target.masks import layers
 from ..target.target import Target
 
 Params = dict[str, Tensor]
 Proposal = Callable[[Params], tuple[Mapping[str, Any], Any]]
+
+_PADDING = "but some of its entries are padding that no factor depends on. Leave those alone"
 
 
 class _Independent:
@@ -46,6 +49,8 @@ class _Independent:
                 raise ValueError(
                     f"`proposal[{site.name!r}]` must have the site's shape, {tuple(shape)}"
                 )
+            if site.kept is not None and site.size and [*layers(expanded)][-1].event_shape:
+                raise ValueError(f"`proposal[{site.name!r}]` ties entries together, {_PADDING}")
             expanded._validate_args = False
             self._distributions[site.name] = expanded
 
@@ -62,24 +67,27 @@ class _Independent:
 
     def __call__(self, current: Params) -> tuple[Params, Any]:
         target, here, there = self._target, self._fixed, self._fixed
-        values = {name: x.sample() for name, x in self._distributions.items()}
+        values = {name: x.sample().double() for name, x in self._distributions.items()}
         if target.dependent:
             here = target.density.evaluate(current).bijections
             there = target.density.evaluate(values, values).bijections
         if not all(there[name].codomain.check(value).all() for name, value in values.items()):
             return current, -np.inf
         candidate = {name: there[name].inv(value) for name, value in values.items()}
+        # Padding stays where it is, and so cancels from the ratio.
+        candidate = target.sites.split(target.sites.join(candidate, "a draw from `proposal`"))
         return candidate, self._log_density(current, here) - self._log_density(candidate, there)
 
 
 def _propose(
     proposal: Proposal, target: Target, rng: np.random.Generator, position: Tensor
 ) -> Tensor:
-    before, seed = get_rng_state(), int(rng.integers(2**32))
-    for reseed in (torch.default_generator.manual_seed, np.random.seed, random.seed):
-        reseed(seed)
+    before = get_rng_state()
     try:
-        with torch.no_grad(), Promotion():
+        # All three are Mersenne twisters, which one seed would keep in step.
+        for reseed in (torch.default_generator.manual_seed, np.random.seed, random.seed):
+            reseed(int(rng.integers(2**32)))
+        with torch.no_grad(), Promotion(position):
             result = proposal(target.sites.split(position))
     finally:
         set_rng_state(before)
@@ -90,7 +98,11 @@ def _propose(
     log_ratio = torch.as_tensor(result[1], dtype=torch.float64).cpu().reshape(-1)
     if len(log_ratio) != 1:
         raise ValueError("`proposal` must return one number as the log Hastings ratio")
-    return torch.cat([log_ratio, target.sites.join(result[0], "the candidate from `proposal`")])
+    candidate = target.sites.join(result[0], "the candidate from `proposal`")
+    for name, padding in target.sites.left_out.items() if log_ratio != 0 else ():
+        if torch.as_tensor(result[0][name]).cpu().reshape(padding.shape)[padding].any():
+            raise ValueError(f"`proposal` moves {name!r} with a Hastings ratio, {_PADDING}")
+    return torch.cat([log_ratio, candidate])
 
 
 def callback(
@@ -98,6 +110,6 @@ def callback(
 ) -> Function:
     """Maps a position to the log Hastings ratio and then the candidate."""
     function = _Independent(proposal, target) if isinstance(proposal, Mapping) else proposal
-    return target.callback(
+    return target.model.callback(
         [target.position], 1 + target.sites.size, partial(_propose, function, target, rng)
     )

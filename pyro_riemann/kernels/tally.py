@@ -1,35 +1,45 @@
-"""A chain's diagnostics, and the warning when too many of its transitions failed."""
+"""What is remembered of a chain's draws after warm-up, in bounded memory."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..engine.state import CAUSES, DIVERGENT, NON_FINITE, NOT_REVERSIBLE, OK, SOLVER_FAILED
-from ..target.sites import Sites
+from ..engine.state import CAUSES, NOT_REVERSIBLE, OK, SOLVER_FAILED
 
-# Above this share of failed transitions, a run ends with a warning.
-MAX_FAILURE_RATE = 0.01
-
-_ADVICE = {
-    DIVERGENT: "raise `target_accept_prob`, lengthen warm-up, or try another `metric`",
-    NON_FINITE: "if the density has a hard wall there, make it the site's support; "
-    "otherwise look for an overflow or a failed Cholesky factorisation",
-    SOLVER_FAILED: "raise `target_accept_prob` or `max_solver_iterations`, or use metric='auto'",
-}
-_ADVICE[NOT_REVERSIBLE] = _ADVICE[SOLVER_FAILED]
+# A trail keeps this many numbers, but no fewer or more draws than these. Thinned to half of the
+# first, a run still shows its ESS against the limits; and more than the second tell nothing new.
+_ENTRIES, _FEWEST_DRAWS, _MOST_DRAWS = 2**23, 2**9, 2**14
 
 
-class UncompiledWarning(UserWarning):
-    """The model runs through torch rather than as machine code: right, but slower."""
+class Trail:
+    """Every ``stride``-th draw, as its offset from the first in single precision."""
 
+    def __init__(self) -> None:
+        self.origin, self.stride, self.seen = np.zeros(0), 1, 0
+        self._parts: list[np.ndarray] = []
 
-class SamplingWarning(UserWarning):
-    """So many transitions failed that the chain may have missed part of the posterior."""
+    def add(self, draws: np.ndarray) -> None:
+        if not draws.size:
+            return
+        if not self.seen:
+            self.origin = draws[0].copy()
+        chosen = draws[-self.seen % self.stride :: self.stride]
+        with np.errstate(over="ignore"):
+            self._parts.append(np.subtract(chosen, self.origin, out=np.empty(chosen.shape, "f")))
+        self.seen += len(draws)
+        capacity = min(max(_ENTRIES // draws.shape[1], _FEWEST_DRAWS), _MOST_DRAWS)
+        while self.seen > capacity * self.stride:
+            self._parts, self.stride = [self.offsets[::2].copy()], 2 * self.stride
+
+    @property
+    def offsets(self) -> np.ndarray:
+        if len(self._parts) > 1:
+            self._parts = [np.concatenate(self._parts)]
+        return self._parts[0]
 
 
 class Tally:
-    """Counts over the draws after warm-up. It keeps none of them, so it can follow a stream."""
+    """Counts over the draws, and a ``trail`` of them, so that it can follow a stream."""
 
     def __init__(self) -> None:
         self.draws, self.steps, self.accepted = 0, 0, 0.0
@@ -37,6 +47,7 @@ class Tally:
         self.causes = np.zeros(len(CAUSES), int)
         # The sum over all draws, over their squares, and over those of failed transitions.
         self.sums: Any = 0.0
+        self.trail = Trail()
 
     def add(self, draws: np.ndarray, records: np.ndarray) -> None:
         status = records["status"].astype(int)
@@ -48,6 +59,7 @@ class Tally:
         self.steps += int(records["steps"].sum())
         squares = np.einsum("ij,ij->j", draws, draws)
         self.sums = self.sums + np.array([draws.sum(0), squares, draws[failed].sum(0)])
+        self.trail.add(draws)
 
     def diagnostics(self) -> dict[str, Any]:
         return {
@@ -57,24 +69,3 @@ class Tally:
             "reversibility failures": int(self.causes[NOT_REVERSIBLE]),
             "steps": self.steps,
         }
-
-
-def verdict(tallies: Sequence[Tally], sites: Sites) -> str | None:
-    """How many transitions failed, why, near which sites, and what to try; None if few did."""
-    total, causes = sum(x.draws for x in tallies), np.sum([x.causes for x in tallies], axis=0)
-    failed = causes.sum()
-    if failed <= max(MAX_FAILURE_RATE * total, 2):
-        return None
-    mean, square, at_failure = sum(x.sums for x in tallies) / np.array([[total], [total], [failed]])
-    shift = (at_failure - mean) / np.sqrt(np.maximum(square - mean**2, 1e-300))
-    worst = {
-        x.name: shift[x.span][np.abs(shift[x.span]).argmax()] for x in sites if x.shape.numel()
-    }
-    ranked = sorted(worst, key=lambda name: -abs(worst[name]))
-    named = ranked[:1] + [name for name in ranked[1:3] if abs(worst[name]) > 3 / np.sqrt(failed)]
-    near = ", ".join(f"{name!r} ({worst[name]:+.1f} sd)" for name in named)
-    why = ", ".join(f"{CAUSES[i]}: {causes[i]}" for i in np.argsort(-causes) if causes[i])
-    return (
-        f"{failed} of {total} transitions after warm-up failed ({why}). They lie furthest from the "
-        f"mean in {near}. The chain may be missing that region: {_ADVICE[int(causes.argmax())]}."
-    )

@@ -12,9 +12,10 @@ from torch import Tensor
 
 from ..compiler.algebra import take
 from ..compiler.primitives import Untraceable
-from ..compiler.tracer import Tracer
+from ..compiler.promotion import Promotion
+from ..compiler.tracer import Recording
 from ..engine.envelope import Envelope
-from ..target.isolation import Promotion, isolated
+from ..target.isolation import isolated
 from ..target.target import Target
 from .geometry import Geometry, Mass, Metric, check_size, from_graph, from_live, verified
 
@@ -61,32 +62,35 @@ class Custom(Metric):
             result = self.function(target.sites.split(position))
             if not isinstance(result, Tensor | np.ndarray | list | tuple):
                 raise TypeError(f"`metric` must return a tensor, not {result!r}")
-            return torch.as_tensor(result).double().cpu()
+            result = torch.as_tensor(result).double().cpu()
+            if target.sites.left_out and result.shape in ((len(kept),), (len(kept),) * 2):
+                return result[kept] if result.dim() == 1 else result[kept][:, kept]
+            return result
 
         size, example = target.sites.size, torch.tensor(target.start)
-        with isolated(), Promotion():
+        kept, dtype = torch.from_numpy(target.sites.kept), target.density.dtype
+        with isolated(dtype), Promotion(example):
             first = matrix(example)
         root = _checked_root(first, size)
         every, dense = np.arange(size), first.dim() == 2
         check_size(self.name, target, derivative, dense)
-        tracer = Tracer()
-        tracer.bind(example, target.position)
-        traced = None
-        with suppress(Untraceable), isolated(), torch.no_grad(), tracer, Promotion(tracer):
+        recording, traced = Recording(example, target.position), None
+        with suppress(Untraceable), isolated(dtype), recording.running():
             traced = matrix(example)
-        if traced is not None and not tracer.frozen and not tracer.follows(traced):
+        traced = None if recording.tracer.frozen else traced
+        if traced is not None and not recording.follows(traced):
             return Geometry(self.name, flat=True, mass=_mass(root))
         shape = Envelope.of(np.zeros(size, int) if dense else every, every)
         below = np.tril_indices(size if dense else 0, -1)
         table = np.append(every * (size + 1 if dense else 1), below[0] * size + below[1])
 
         def values(position: Tensor) -> Tensor:
-            with Promotion():
+            with Promotion(position):
                 return matrix(position).reshape(-1)[table]
 
         functions = None
-        if traced is not None and not tracer.frozen:
+        if traced is not None:
             with suppress(Untraceable):
-                functions = from_graph(target, take(tracer.read(traced), table), derivative)
+                functions = from_graph(target, take(recording.read(traced), table), derivative)
         functions = functions or from_live(target, values, shape.entries, derivative)
         return verified(Geometry(self.name, False, *functions, shape), target, derivative)

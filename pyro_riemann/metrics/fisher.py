@@ -35,10 +35,10 @@ class Fisher(Metric):
         position, every = target.position, np.ones(target.sites.size, bool)
         terms: list[Term] = []
         rest = lift(0.0)
-        for energy, site in target.traced.factors:
+        for energy, site in target.trace.evaluation.factors:
             squares = None if site is None else site_information(target, site)
             if squares is None:
-                rest = rest + target.tracer.read(energy)
+                rest = rest + target.trace.read(energy)
             terms += [term(residual, lift(weight)) for residual, weight, _ in squares or ()]
         plain, rest = split_squares(rest)
         terms += plain

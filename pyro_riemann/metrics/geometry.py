@@ -12,6 +12,7 @@ from torch import Tensor
 from ..compiler import derivatives, views
 from ..compiler.function import Function, Parameters
 from ..compiler.node import Node, variable
+from ..compiler.strong_zeros import with_strong_zeros
 from ..engine.envelope import Envelope
 from ..target.checks import WrongDerivative, is_derivative
 from ..target.target import Target
@@ -89,10 +90,13 @@ def check_size(name: str, target: Target, derivative: str, dense: bool) -> None:
         )
 
 
-def from_graph(target: Target, values: Node, derivative: str) -> tuple[Function, Function | None]:
-    """A metric's values and their derivative."""
+def from_graph(
+    target: Target, values: Node, derivative: str, flat: bool = False
+) -> tuple[Function, Function | None]:
+    """A metric's values and their derivative. A ``flat`` one may be NaN at no cost but speed."""
     position, values = target.position, views.flatten(values)
-    function = target.build([position], [values])
+    guarded = list if flat else with_strong_zeros
+    function = target.build([position], guarded([values]))
     if derivative == "none":
         return function, None
     if derivative == "pull":
@@ -101,7 +105,7 @@ def from_graph(target: Target, values: Node, derivative: str) -> tuple[Function,
     else:
         given = variable("direction", (1, position.size))
         result = derivatives.jvp(values, position, given)
-    return function, target.build([position, given], [result])
+    return function, target.build([position, given], guarded([result]))
 
 
 def from_live(
@@ -115,10 +119,10 @@ def from_live(
     def differentiate(point: Tensor, vector: Tensor) -> Tensor:
         return product(lambda q: values(q).reshape(-1), point, vector)[1]
 
-    function = target.callback([position], size, values)
+    function = target.model.callback([position], size, values)
     if derivative == "none":
         return function, None
-    return function, target.callback(
+    return function, target.model.callback(
         [position, given], position.size if pull else size, differentiate
     )
 
@@ -136,10 +140,13 @@ def verified(geometry: Geometry, target: Target, derivative: str) -> Geometry:
         change.set(parameters)
         if derivative == "pull":
             right = is_derivative(
-                lambda q: values(q) * weights, lambda q, v: change(q, weights) @ v, target.probes
+                lambda q: values(q) * weights,
+                lambda q, v: change(q, weights) @ v,
+                target.probes,
+                target.is_precise,
             )
         else:
-            right = is_derivative(values, change, target.probes)
+            right = is_derivative(values, change, target.probes, target.is_precise)
         fault = None if right else "the metric's derivative"
     if fault:
         raise wrong_derivative(geometry.name, fault, target)
@@ -156,7 +163,7 @@ def wrong_derivative(name: str, which: str, target: Target) -> WrongDerivative:
 
 def exact_graph(name: str, target: Target) -> Node:
     """For metrics that are read off the graph, and that must be finite wherever the model is."""
-    if target.energy is None or target.tracer.frozen:
+    if target.energy is None or target.trace.obstacle:
         raise ValueError(
             f"metric={name!r} needs the model's graph and its derivatives, but {target.obstacle}. "
             "Use metric='auto'"

@@ -42,8 +42,8 @@ class Structure(NamedTuple):
 
 def read_structure(target: Target, priors_only: bool = False) -> Structure:
     priors, owners, factors, likelihoods = [], [], [], []
-    for energy, site in target.traced.factors:
-        node = target.tracer.read(energy)
+    for energy, site in target.trace.evaluation.factors:
+        node = target.trace.read(energy)
         latent = site is not None and site["name"] in target.sites.by_name
         squares = site_information(target, site) if site is not None and latent else None
         if site is not None and squares:
@@ -52,7 +52,7 @@ def read_structure(target: Target, priors_only: bool = False) -> Structure:
         # A `pyro.factor` has an empty value, and a site may observe what other latents give it.
         elif (
             site is None
-            or target.tracer.follows(site["value"])
+            or target.trace.recording.follows(site["value"])
             or not torch.as_tensor(site["value"]).numel()
         ):
             factors.append(node)
@@ -165,7 +165,7 @@ class Hierarchical(Metric):
         if split.held.any():
             values = exchange(values, position, split.held, approximation.mean_of(position))
         scales = target.sites.owning(split.scales) if self.scale_sites is None else self.scale_sites
-        functions = from_graph(target, values, "pull")
+        functions = from_graph(target, values, "pull", flat=True)
         return Geometry(self.name, True, *functions, shape, approximation.compile(), list(scales))
 
 

@@ -20,8 +20,7 @@ from ..compiler.node import Node, Operand, lift, number
 from ..compiler.rules.elementwise import exp, log, maximum, sigmoid
 from ..compiler.rules.linear_algebra import solve
 from ..compiler.views import reshape, transpose
-from ..target.density import Message
-from ..target.isolation import Promotion, isolated
+from ..target.masks import Message
 from ..target.target import Target
 
 hold, trigamma = partial(apply, "hold"), partial(apply, "polygamma", 1)
@@ -156,13 +155,13 @@ def _trailing(node: Node, axes: int) -> Node:
 
 def site_information(target: Target, site: Message) -> list[Square] | None:
     """A traced site's squares, with its masks and scale, or None if its family has no rule."""
-    tracer, distribution, independent = target.tracer, site["fn"], 0
+    trace, distribution, independent = target.trace, site["fn"], 0
 
     def node(value: Any) -> Node:
-        return tracer.read(value) if isinstance(value, torch.Tensor) else lift(float(value))
+        return trace.read(value) if isinstance(value, torch.Tensor) else lift(float(value))
 
     def read(name: str) -> Node:
-        with isolated(), torch.no_grad(), tracer, Promotion():
+        with trace.resumed():
             value = getattr(distribution, name)
         return node(value)
 
@@ -178,7 +177,7 @@ def site_information(target: Target, site: Message) -> list[Square] | None:
     family = next((_FAMILIES[c] for c in type(distribution).__mro__ if c in _FAMILIES), None)
     if family is None or number(share) == 0:
         return None
-    free = target.traced.unconstrained.get(site["name"])
+    free = trace.evaluation.unconstrained.get(site["name"])
     value = node(site["value"])
     batch = np.broadcast_shapes(share.shape, distribution.batch_shape)
     batch = np.broadcast_shapes(

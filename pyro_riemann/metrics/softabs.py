@@ -30,7 +30,7 @@ MAX_DRAWS = 160
 
 def live_hessian(target: Target, position: Tensor) -> Tensor:
     with torch.enable_grad():
-        slopes = target.live_gradient(position, again=True)[1:]
+        slopes = target.model.gradient(position, again=True)[1:]
         options: dict[str, Any] = {"create_graph": True, "materialize_grads": True}
         rows = [
             torch.autograd.grad(slope, position, **options)[0]
@@ -125,6 +125,7 @@ class SoftAbs(Metric):
                 lambda q: gradient(q)[1:],
                 lambda q, v: values(q).reshape(size, size) @ v,
                 target.probes,
+                target.is_precise,
             ):
                 raise wrong_derivative(self.name, "the model's second derivative", target)
             return verified(

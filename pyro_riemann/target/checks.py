@@ -4,8 +4,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+# No one step suits every model's scale. The usual one comes first.
 _STEPS = (1e-5, 1e-7, 1e-3, 1e-9, 1e-11)
 _TOLERANCE = 1e-4
+# Two differences are believed if they lie this much nearer to each other than to the slope.
+_CONSISTENCY = 0.01
+# If no point near the start can tell, these shares of them are tried, where little saturates.
+_SHRINKAGES = (1.0, 0.1)
+
+Vector = Callable[[np.ndarray], np.ndarray]
 
 
 class WrongDerivative(ValueError):
@@ -13,37 +20,46 @@ class WrongDerivative(ValueError):
 
 
 def _agrees(
-    function: Callable[[np.ndarray], np.ndarray],
-    point: np.ndarray,
-    direction: np.ndarray,
-    slope: np.ndarray,
-) -> bool:
-    """No one step suits every model's scale, so agreement at any of them counts."""
+    function: Vector, point: np.ndarray, direction: np.ndarray, slope: np.ndarray
+) -> bool | None:
+    """None where the differences do not agree even with each other."""
+    changes = {}
     for step in _STEPS:
         ahead, behind = function(point + step * direction), function(point - step * direction)
         rounding = 1e-14 * np.abs(ahead).max() / step
         change = (ahead - behind) / (2 * step)
-        error = np.abs((change if np.ndim(slope) else np.sum(change)) - slope).max()
+        changes[step] = change if np.ndim(slope) else np.sum(change)
+        error = np.abs(changes[step] - slope).max()
         # Where rounding swamps the slope, a small step would let anything pass.
         if error <= _TOLERANCE * np.abs(slope).max() + (rounding if step >= _STEPS[0] else 0):
             return True
-    return False
+    ordered = [changes[step] for step in sorted(changes)]
+    for finer, coarser in zip(ordered, ordered[1:]):
+        error = np.abs(coarser - np.where(np.isnan(slope), np.inf, slope)).max()
+        if np.any(finer) and np.abs(finer - coarser).max() < _CONSISTENCY * error:
+            return False
+    return None
 
 
 def is_derivative(
-    function: Callable[[np.ndarray], np.ndarray],
+    function: Vector,
     slope: Callable[[np.ndarray, np.ndarray], np.ndarray],
     points: Sequence[np.ndarray],
+    is_precise: Callable[[np.ndarray], bool],
 ) -> bool:
-    """Whether ``slope(point, direction)`` is the derivative of ``function``.
+    """False only if differences show that ``slope(point, direction)`` is not the derivative.
 
     A scalar slope is that of the function's sum. One point may sit on a kink or a wall, so the
-    majority decides.
+    majority decides. One at which the model has lost its precision has no vote against.
     """
-    rng = np.random.default_rng(0)
-    votes = []
+    rng, lead, voted = np.random.default_rng(0), 0, False
     with np.errstate(all="ignore"):
-        for point in points:
-            direction = rng.choice([-1.0, 1.0], point.size) * rng.uniform(0.5, 1.0, point.size)
-            votes.append(_agrees(function, point, direction, slope(point, direction)))
-    return 2 * sum(votes) > len(votes)
+        for share in _SHRINKAGES:
+            for point in (share * x for x in points):
+                direction = rng.choice([-1.0, 1.0], point.size) * rng.uniform(0.5, 1.0, point.size)
+                vote = _agrees(function, point, direction, slope(point, direction))
+                if vote or (vote is not None and is_precise(point)):
+                    lead, voted = lead + (1 if vote else -1), True
+            if voted:
+                break
+    return lead > 0 or not voted

@@ -1,8 +1,9 @@
 """The potential of a live Pyro model, or of a ``potential_fn``, in torch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from pyro import poutine
 from pyro.distributions.util import scale_and_mask
@@ -12,25 +13,29 @@ from pyro.infer.mcmc.util import TraceEinsumEvaluator
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import Transform, biject_to
+from torch.distributions import Transform
 
-from .isolation import isolated
-from .sites import Sites
-
-Message = dict[str, Any]
+from .bijections import onto, unwrapped
+from .isolation import isolated, own_random_numbers
+from .masks import Message, layers, masks_of, unmasked
 
 
 class Factor(NamedTuple):
-    """One additive part of the potential, and the sample site that it comes from, if one."""
+    """One additive part of the potential: a ``site``'s own, or else one from several sites."""
 
     energy: Tensor
     site: Message | None = None
 
 
 class Evaluation(NamedTuple):
+    """``labels`` name the factors in words, and ``log_probs`` are those without any Jacobian."""
+
     factors: list[Factor]
+    labels: list[str]
+    log_probs: list[Tensor]
     unconstrained: dict[str, Tensor]
     bijections: dict[str, Transform]
+    latent_sites: dict[str, Message]
 
     @property
     def energy(self) -> Tensor:
@@ -38,24 +43,56 @@ class Evaluation(NamedTuple):
         return sum(rest, first)
 
 
-class FunctionDensity:
+class Density:
+    """``example`` has an unconstrained value for each site, and ``prototype`` a run's messages.
+
+    ``dtype`` is torch's default when the run began.
+    """
+
+    example: dict[str, Tensor]
+
+    def __init__(self) -> None:
+        self.dtype = torch.get_default_dtype()
+        self.bijections: dict[str, Transform] = {}
+        self.prototype: dict[str, Message] = {}
+
+    def evaluate(
+        self,
+        values: Mapping[str, Tensor],
+        constrained: Container[str] = (),
+        left_out: Mapping[str, np.ndarray] | None = None,
+    ) -> Evaluation:
+        """The values are unconstrained, except those of the sites named in ``constrained``.
+
+        The entries that are ``left_out`` add no Jacobian.
+        """
+        raise NotImplementedError
+
+    def transforms(self, sites: Mapping[str, Message]) -> dict[str, Transform]:
+        """From unconstrained draws of these sites to those that the user gets."""
+        return {}
+
+
+class FunctionDensity(Density):
     """A ``potential_fn``, whose sites are those of ``initial_params``."""
 
     def __init__(self, potential_fn: Callable[..., Any], params: Mapping[str, Any] | None) -> None:
         if params is None:
             raise ValueError("`potential_fn` needs `initial_params`: pass them to MCMC")
+        super().__init__()
         tensors = {name: torch.as_tensor(value) for name, value in params.items()}
         self.example = {k: v if v.is_floating_point() else v * 1.0 for k, v in tensors.items()}
-        self.sites = Sites(self.example)
-        self.bijections: dict[str, Transform] = {}
-        self.prototype: dict[str, Message] = {}
         self._potential_fn = potential_fn
 
-    def evaluate(self, values: Mapping[str, Tensor], constrained: Any = ()) -> Evaluation:
+    def evaluate(
+        self, values: Mapping[str, Tensor], constrained: Any = (), left_out: Any = None
+    ) -> Evaluation:
         energy = torch.as_tensor(self._potential_fn(dict(values)))
         if energy.numel() != 1:
             raise ValueError(f"`potential_fn` must return one number, not {tuple(energy.shape)}")
-        return Evaluation([Factor(energy.reshape(()))], dict(values), {})
+        return Evaluation(
+            [Factor(energy.reshape(()))], ["`potential_fn`"], [energy], dict(values), {}, {}
+        )
 
 
 def _is_continuous_latent(site: Message) -> bool:
@@ -87,7 +124,24 @@ class _Assign(Messenger):
             raise ValueError(f"site {name!r} is not in every run of the model, as MCMC needs")
 
 
-class ModelDensity:
+def _scored_value(site: Message) -> Any:
+    """A discrete value may index a table, so one that a mask hides must still be a valid index."""
+    value, base = site["value"], [*layers(site["fn"])][-1]
+    if not any(isinstance(x, Tensor) for x in masks_of(site)) or base.event_shape:
+        return value
+    indexes = site["is_observed"] and getattr(base, "has_enumerate_support", False)
+    return value.where(unmasked(site), 0) if indexes and isinstance(value, Tensor) else value
+
+
+def _log_jacobian(bijection: Transform, free: Tensor, value: Tensor, left_out: Any) -> Tensor:
+    if left_out is None:
+        return bijection.log_abs_det_jacobian(free, value).sum()
+    base = unwrapped(bijection)
+    dropped = torch.tensor(left_out[(..., *[0] * base.domain.event_dim)], device=free.device)
+    return base.log_abs_det_jacobian(free, value).where(~dropped, 0.0).sum()
+
+
+class ModelDensity(Density):
     """Discrete latent sites are summed out, as Pyro's NUTS does."""
 
     def __init__(
@@ -97,9 +151,10 @@ class ModelDensity:
         max_plate_nesting: int | None,
         init_strategy: Callable[..., Any],
     ) -> None:
+        super().__init__()
         self._model, self._transforms, self._init_strategy = model, transforms or {}, init_strategy
         # In the model's own dtype, which the draws will have.
-        with isolated(None), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with isolated(self.dtype), torch.no_grad(), own_random_numbers():
             trace = self._initialise()
         sampled = [site for site in trace.nodes.values() if site["type"] == "sample"]
         for site in filter(site_is_subsample, sampled):
@@ -112,7 +167,6 @@ class ModelDensity:
         latent = [site for site in sampled if _is_continuous_latent(site)]
         self.bijections = {site["name"]: self.bijection(site) for site in latent}
         self.example = {x["name"]: self.bijections[x["name"]].inv(x["value"]) for x in latent}
-        self.sites = Sites(self.example)
         unknown = sorted(self._transforms.keys() - trace.nodes.keys())
         if unknown:
             raise ValueError(f"`transforms` names sites that the model does not have: {unknown}")
@@ -130,16 +184,19 @@ class ModelDensity:
 
         return poutine.trace(InitMessenger(initial)(self._model)).get_trace()
 
-    def bijection(self, site: Message) -> Transform:
+    def bijection(self, site: Message, for_draws: bool = False) -> Transform:
         if site["name"] in self._transforms:
             return self._transforms[site["name"]].inv
         try:
-            return biject_to(site["fn"].support)
+            return onto(site["fn"].support, for_draws)
         except NotImplementedError as error:
             raise ValueError(
                 f"latent site {site['name']!r} has support {site['fn'].support}, which can be "
                 "neither enumerated nor mapped to the real numbers"
             ) from error
+
+    def transforms(self, sites: Mapping[str, Message]) -> dict[str, Transform]:
+        return {name: self.bijection(sites[name], for_draws=True) for name in self.example}
 
     def initial_values(self) -> dict[str, Tensor]:
         """Unconstrained values from ``init_strategy``."""
@@ -148,14 +205,17 @@ class ModelDensity:
             name: self.bijection(nodes[name]).inv(nodes[name]["value"]) for name in self.example
         }
 
-    def evaluate(self, values: Mapping[str, Tensor], constrained: Any = ()) -> Evaluation:
-        """The values are unconstrained, except those of the sites named in ``constrained``."""
+    def evaluate(
+        self, values: Mapping[str, Tensor], constrained: Any = (), left_out: Any = None
+    ) -> Evaluation:
         model, assign = self._model, _Assign(self, values, constrained)
         if self._enumerates:
             model = poutine.enum(config_enumerate(model), first_available_dim=-1 - self._nesting)
         with poutine.trace() as tracer, assign:
             model()
-        trace, factors, summed = tracer.trace, [], False
+        trace, factors, log_probs, enumerated = tracer.trace, [], [], []
+        labels: list[str] = []
+        latent = {name: trace.nodes[name] for name in assign.bijections}
         missing = values.keys() - assign.bijections.keys()
         if missing:
             raise ValueError(f"sites {sorted(missing)} are not in every run of the model")
@@ -163,7 +223,7 @@ class ModelDensity:
             if site["type"] != "sample" or site_is_subsample(site):
                 continue
             try:
-                log_prob = site["fn"].log_prob(site["value"], *site["args"], **site["kwargs"])
+                log_prob = site["fn"].log_prob(_scored_value(site), *site["args"], **site["kwargs"])
             except (RuntimeError, ValueError) as error:
                 error.add_note(f"while computing the log density of site {name!r}")
                 raise
@@ -171,21 +231,31 @@ class ModelDensity:
             log_prob = site["log_prob"] = scale_and_mask(log_prob, site["scale"], site["mask"])
             energy = None
             if self._enumerates and log_prob.dim() > self._nesting:
-                summed = True
+                enumerated.append(name)
             else:
                 energy = -log_prob.sum()
+                log_probs.append(log_prob)
                 trace.remove_node(name)
             if name in assign.bijections:
                 free, bijection = assign.unconstrained[name], assign.bijections[name]
-                stretch = bijection.log_abs_det_jacobian(free, site["value"]).sum()
+                stretch = _log_jacobian(bijection, free, site["value"], (left_out or {}).get(name))
                 factors.append(
                     Factor(-stretch) if energy is None else Factor(energy - stretch, site)
                 )
             elif energy is not None:
                 factors.append(Factor(energy, site))
-        if summed:
+            labels += [f"site {name!r}"] * (len(factors) - len(labels))
+        if enumerated:
             evaluator = TraceEinsumEvaluator(trace, True, self._nesting)
-            factors.append(Factor(-evaluator.log_prob(trace)))
+            log_probs.append(evaluator.log_prob(trace))
+            factors.append(Factor(-log_probs[-1]))
+            labels.append(f"sites {enumerated}")
+        factors = factors or [Factor(torch.zeros(()))]
         return Evaluation(
-            factors or [Factor(torch.zeros(()))], assign.unconstrained, assign.bijections
+            factors,
+            labels or ["the model"],
+            log_probs,
+            assign.unconstrained,
+            assign.bijections,
+            latent,
         )

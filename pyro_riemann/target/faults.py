@@ -1,25 +1,72 @@
 """Saying which site is to blame when a model has no valid point."""
 
+from typing import Any
+
 import torch
+from torch import Tensor
 from torch.distributions import constraints
+from torch.distributions.utils import lazy_property
 
-from .density import Evaluation, Message
+from .density import Evaluation
+from .masks import Message, layers, unmasked
 
 
-def _offending(site: Message, bad: torch.Tensor) -> str | None:
-    """The first observation that is ``bad`` and not masked, in words."""
-    shown, distribution = site["mask"], site["fn"]
-    if hasattr(distribution, "_mask"):
-        shown = distribution._mask if shown is None else shown & distribution._mask
-    if shown is not None:
-        bad = bad & torch.as_tensor(shown, device=bad.device)
-    if not bad.any():
-        return None
-    index = tuple(bad.nonzero()[0].tolist())
-    value = torch.as_tensor(site["value"])
-    value = value.expand(bad.shape + distribution.event_shape)[index].reshape(-1)
+def _first(site: Message, bad: Tensor) -> tuple[tuple[int, ...], torch.Size] | None:
+    """The first entry of the value that is ``bad`` and not masked, and the shape that it is in."""
+    bad = bad & unmasked(site)
+    return (tuple(bad.nonzero()[0].tolist()), bad.shape) if bad.any() else None
+
+
+def _words(value: Tensor, index: tuple[int, ...]) -> str:
+    value = value.reshape(-1)
     words = f"{value.item():g}" if len(value) == 1 else str(value[:10].tolist())
-    return f"site {site['name']!r} observes {words}" + (f" at index {list(index)}" if index else "")
+    return words + (f" at index {list(index)}" if index else "")
+
+
+def _trailing(tensor: Tensor, axes: int) -> Tensor:
+    return tensor[(..., *[None] * axes)]
+
+
+def _observation(site: Message, bad: Tensor, axes: int) -> str | None:
+    """``bad`` lacks the value's last ``axes``."""
+    found = _first(site, _trailing(bad, axes))
+    if found is None:
+        return None
+    index, shape = found[0][: len(found[0]) - axes], found[1]
+    value = torch.as_tensor(site["value"]).expand(shape)[index]
+    return f"site {site['name']!r} observes {_words(value, index)}"
+
+
+def _parameters(distribution: Any) -> dict[str, tuple[Tensor, Any]]:
+    """Those that it was given, and their constraints. A lazy one that was derived comes later."""
+    found = {}
+    for name, constraint in getattr(distribution, "arg_constraints", {}).items():
+        lazy = isinstance(getattr(type(distribution), name, None), lazy_property)
+        value = (
+            None if lazy and name not in vars(distribution) else getattr(distribution, name, None)
+        )
+        if isinstance(value, Tensor) and not constraints.is_dependent(constraint):
+            found[name] = value, constraint
+    given = list(vars(distribution))
+    return dict(sorted(found.items(), key=lambda x: given.index(x[0]) if x[0] in given else -1))
+
+
+def _parameter(site: Message, only_nan: bool) -> str | None:
+    """A parameter that is NaN, or else infinite or out of its range, in a row that is not masked."""
+    base = [*layers(site["fn"])][-1]
+    for name, (value, constraint) in _parameters(base).items():
+        axes = max(value.dim() - len(base.batch_shape), constraint.event_dim)
+        bad = value.isnan() if only_nan else value.isinf()
+        if not only_nan:
+            bad = bad | _trailing(~constraint.check(value), constraint.event_dim)
+        bad = bad.flatten(-axes).any(-1) if axes else bad
+        found = _first(site, _trailing(bad, len(base.event_shape)))
+        if found is not None:
+            batch = slice(len(found[0]) - len(base.event_shape))
+            index, shape = found[0][batch], found[1][batch] + value.shape[value.dim() - axes :]
+            words = _words(value.expand(shape)[index], index)
+            return f"site {site['name']!r} has the parameter `{name}` = {words}"
+    return None
 
 
 def outside_support(evaluation: Evaluation) -> str | None:
@@ -37,21 +84,29 @@ def outside_support(evaluation: Evaluation) -> str | None:
         if support.is_discrete and value.is_floating_point():
             inside = inside | (support.check(value.floor()) & support.check(value.ceil()))
         missing = value.isnan().reshape(*value.shape[: value.dim() - support.event_dim], -1).any(-1)
-        found = _offending(site, ~inside & ~missing)
+        found = _observation(site, ~inside & ~missing, support.event_dim)
         if found:
-            return f"{found}, outside its support {support}"
+            return _parameter(site, True) or f"{found}, outside its support {support}"
     return None
 
 
 def non_finite(evaluation: Evaluation) -> str:
+    """Blames a value that is not finite, then a parameter, and only then an observation."""
     for energy, site in evaluation.factors:
-        if site is not None and not energy.isfinite():
+        if site is None or energy.isfinite():
+            continue
+        name, value = site["name"], torch.as_tensor(site["value"])
+        observed = name not in evaluation.unconstrained and value.numel()
+        free = evaluation.unconstrained.get(name)
+        own = _observation(site, ~value.isfinite(), 0) if observed else None
+        place = own or _parameter(site, True) or _parameter(site, False)
+        if place is None and free is not None and not free.isfinite().all():
+            place = f"site {name!r} starts at {_words(free, ())}"
+        if place is None and observed:
             bad = ~site["unscaled_log_prob"].isfinite()
-            observed = site["name"] not in evaluation.unconstrained and site["value"].numel()
-            found = _offending(site, bad) if observed else None
-            place = found or f"site {site['name']!r}"
-            return f"{place}: its log density is {-energy.item()}"
-    for _, site in evaluation.factors:
-        if site is not None and torch.as_tensor(site["value"]).isnan().any():
-            return f"site {site['name']!r} holds nan, which spoils the gradient even when masked"
-    return f"the potential is {evaluation.energy.item()}, or its gradient is not finite"
+            place = _observation(site, bad, len(site["fn"].event_shape))
+        return f"{place or f'site {name!r}'}: its log density is {-energy.item()}"
+    label = next(
+        (x for x, y in zip(evaluation.labels, evaluation.factors) if not y[0].isfinite()), ""
+    )
+    return f"the log density of {label} is not finite" if label else "its gradient is not finite"

@@ -1,6 +1,7 @@
 """The continuous latent sites, and where each lies in the flat vector of coordinates."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,43 +10,72 @@ from torch import Tensor
 
 
 class Site(NamedTuple):
+    """``kept`` lists the flat entries that are coordinates, if not all are."""
+
     name: str
     shape: torch.Size
     dtype: torch.dtype
     device: torch.device
     start: int
+    kept: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        return self.shape.numel() if self.kept is None else len(self.kept)
 
     @property
     def span(self) -> slice:
-        return slice(self.start, self.start + self.shape.numel())
+        return slice(self.start, self.start + self.size)
+
+    def coordinates(self, value: Tensor) -> Tensor:
+        return value.reshape(-1) if self.kept is None else value.reshape(-1)[self.kept]
 
 
 class Sites:
-    """Sites in sorted order, with the shapes and dtypes of these examples."""
+    """Sites in sorted order, with the shapes and dtypes of these examples.
 
-    def __init__(self, examples: Mapping[str, Tensor]) -> None:
+    ``left_out`` masks the entries of some sites that are no coordinates, and always hold zero.
+    """
+
+    left_out: Mapping[str, np.ndarray] = MappingProxyType({})
+
+    def __init__(
+        self, examples: Mapping[str, Tensor], left_out: Mapping[str, np.ndarray] = left_out
+    ) -> None:
         self.by_name: dict[str, Site] = {}
-        self.size = 0
+        self.size, self.left_out = 0, {k: v for k, v in left_out.items() if k in examples}
         for name in sorted(examples):
             value = examples[name]
-            self.by_name[name] = Site(name, value.shape, value.dtype, value.device, self.size)
-            self.size += value.numel()
+            kept = np.flatnonzero(~left_out[name]) if name in left_out else None
+            self.by_name[name] = Site(name, value.shape, value.dtype, value.device, self.size, kept)
+            self.size += self.by_name[name].size
 
     def __iter__(self) -> Iterator[Site]:
         return iter(self.by_name.values())
 
-    def split(self, flat: Tensor) -> dict[str, Tensor]:
+    @property
+    def kept(self) -> np.ndarray:
+        """Which of all the sites' entries are coordinates."""
+        masks = [self.left_out.get(x.name, np.zeros(x.shape, bool)).ravel() for x in self]
+        return ~np.concatenate([np.zeros(0, bool), *masks])
+
+    def split(self, flat: Tensor, padding: float = 0.0) -> dict[str, Tensor]:
         """Each site's part of the last axis, on the site's device."""
-        parts = flat.split([site.shape.numel() for site in self], -1) if self.by_name else ()
-        return {
-            site.name: part.reshape(flat.shape[:-1] + site.shape).to(site.device)
-            for site, part in zip(self, parts)
-        }
+        parts, lead = {}, flat.shape[:-1]
+        for site, part in zip(self, flat.split([x.size for x in self], -1) if self.by_name else ()):
+            if site.kept is not None:
+                whole = part.new_full((*lead, site.shape.numel()), padding)
+                part = whole.index_copy(-1, torch.from_numpy(site.kept), part)
+            parts[site.name] = part.reshape(lead + site.shape).to(site.device)
+        return parts
+
+    def for_model(self, flat: Tensor, padding: float = 0.0) -> dict[str, Tensor]:
+        """The same, as the model's own dtypes. Under a promotion, that loses no precision."""
+        parts = self.split(flat, padding)
+        return {site.name: parts[site.name].to(site.dtype) for site in self}
 
     def export(self, flat: np.ndarray) -> dict[str, Tensor]:
-        """The same, as the model's own dtypes."""
-        parts = self.split(torch.from_numpy(flat))
-        return {site.name: parts[site.name].to(site.dtype) for site in self}
+        return self.for_model(torch.from_numpy(flat))
 
     def join(self, values: Mapping[str, Any], argument: str) -> Tensor:
         """One float64 vector. ``argument`` is what to call the values in an error."""
@@ -66,8 +96,12 @@ class Sites:
                     f"{argument}[{site.name!r}] has shape {tuple(value.shape)}, "
                     f"but that site's unconstrained shape is {tuple(site.shape)}"
                 )
-            parts.append(value.reshape(-1))
+            parts.append(site.coordinates(value))
         return torch.cat(parts)
+
+    def convert(self, flat: np.ndarray, source: "Sites") -> np.ndarray:
+        """A position in the coordinates of the same sites with other entries left out."""
+        return self.join(source.split(torch.from_numpy(flat)), "a position").numpy()
 
     def checked(self, names: Iterable[str], argument: str) -> list[str]:
         unknown = sorted(set(names) - self.by_name.keys())

@@ -8,22 +8,32 @@ import torch
 from torch import Tensor
 
 from . import faults
-from .density import ModelDensity
+from .density import Evaluation, ModelDensity
+from .isolation import own_random_numbers
 from .target import Target
 
 _TRIES = 100
+_FAILED = "a factorisation failed or a number overflowed"
 
 
 def _fault(target: Target, position: Tensor, gradient: bool) -> str | None:
-    with torch.no_grad():
-        evaluation = target.evaluate(position)
-    found = faults.outside_support(evaluation)
-    if found or not (evaluation.energy.isfinite() and position.isfinite().all()):
-        return found or faults.non_finite(evaluation)
+    model = target.model
+
+    def inspect(evaluation: Evaluation) -> tuple[bool, str | None]:
+        found = faults.outside_support(evaluation)
+        return bool(evaluation.energy.isfinite() and position.isfinite().all()), found
+
+    finite, found = model.at(position, inspect) or (False, None)
+    if found:
+        return found
+    if not finite and position.isfinite().all():
+        # The sampler's density keeps tails in which torch's is not finite.
+        finite = bool(np.isfinite(target.live_value.instance()(position.numpy())[0]))
     # A trusted graph may have a gradient where torch has none.
-    if gradient and not target.compiled and target.live_gradient(position.clone()).isnan().any():
-        return faults.non_finite(evaluation)
-    return None
+    if finite and gradient and not target.compiled:
+        slope = model.guarded(model.gradient, position.clone())
+        finite = slope is not None and not slope.isnan().any()
+    return None if finite else model.at(position, faults.non_finite) or _FAILED
 
 
 def from_params(target: Target, params: Mapping[str, Any], argument: str) -> Tensor:
@@ -31,37 +41,41 @@ def from_params(target: Target, params: Mapping[str, Any], argument: str) -> Ten
     flat = target.boundary.join(params, argument).detach()
     if not target.dependent:
         return flat
-    evaluation = target.live(target.density.evaluate, target.boundary.split(flat), target.dependent)
-    return (
-        target.sites.join(evaluation.unconstrained, argument).detach()
-        if evaluation
-        else flat * np.nan
-    )
+
+    def unconstrained() -> dict[str, Tensor]:
+        with torch.no_grad(), target.model.promoted(flat):
+            values = target.boundary.for_model(flat)
+            return target.density.evaluate(values, target.dependent).unconstrained
+
+    found = target.model.guarded(unconstrained)
+    if found is None:
+        return flat.new_full((target.sites.size,), np.nan)
+    return target.sites.join(found, argument).detach()
 
 
 def find_start(target: Target, params: Mapping[str, Any] | None, gradient: bool) -> np.ndarray:
-    fault: Any = None
+    fault: str | None = _FAILED
     for _ in range(_TRIES if params is None else 1):
         if params is not None:
             position = from_params(target, params, "initial_params")
         else:
             assert isinstance(target.density, ModelDensity)
-            values = target.live(target.density.initial_values)
+            values = target.model.guarded(target.density.initial_values)
             if values is None:
                 continue
             position = target.sites.join(values, "init_strategy").detach()
-        fault = target.live(lambda q: [_fault(target, q, gradient)], position)
-        if fault == [None]:
+        fault = _fault(target, position, gradient)
+        if fault is None:
             settle(target, position.numpy())
             return position.numpy()
     source = f"in {_TRIES} tries of `init_strategy`" if params is None else "at `initial_params`"
-    reason = fault[0] if fault else "a factorisation failed or a number overflowed"
-    raise ValueError(f"the model has no finite density {source}: {reason}")
+    raise ValueError(f"the model has no finite density {source}: {fault}")
 
 
 def settle(target: Target, start: np.ndarray) -> None:
     """Give the target a valid point, at and near which whatever is built for it gets checked."""
-    target.start, target.probes = start, target.probes or _probes(target, start)
+    with own_random_numbers():
+        target.start, target.probes = start, target.probes or _probes(target, start)
 
 
 def _probes(target: Target, start: np.ndarray) -> list[np.ndarray]:

@@ -1,37 +1,43 @@
 """A density as the sampler sees it: traced, checked against the live model, and compiled."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from pyro.ops.integrator import _EXCEPTION_HANDLERS
 from torch import Tensor
 from torch.distributions import Transform
 from torch.distributions.transforms import identity_transform
 
 from ..compiler import derivatives
-from ..compiler.function import Callback, Function, build
+from ..compiler.function import Function, build
 from ..compiler.least_squares import shorten_sums
-from ..compiler.node import Node, variable
+from ..compiler.node import Node
 from ..compiler.primitives import Untraceable
 from ..compiler.repeats import tabulate_repeats
-from ..compiler.tracer import Tracer
-from .checks import is_derivative
-from .density import Evaluation, FunctionDensity, ModelDensity
-from .isolation import Promotion, isolated
+from ..compiler.strong_zeros import with_strong_zeros
+from .comparison import has_gradient, has_torchs_gradient, wrong_factor
+from .density import Density, Evaluation
+from .isolation import own_random_numbers
+from .live import LiveModel
+from .padding import find_padding, mattering_padding
+from .rounding import is_precise
 from .sites import Sites
+from .trace import Trace, images
 
-# Python loops unroll. Past this many tensor operations, compiling would take minutes.
-MAX_OPERATIONS = 100_000
+# What is built from the graph alone, and so serves every target that has the same one.
+_FROM_THE_GRAPH = ("fast_energy", "value", "potential", "gradient_is_exact", "probes")
+# Compiled and live values of a derived quantity may differ by this share.
+_DERIVED_SHARE = 1e-5
+_WRONG_GRADIENT = "its traced gradient is wrong"
 
 
-def _is_numerical(error: Exception) -> bool:
-    """Whether the point is at fault, rather than the model."""
-    numerical = torch.linalg.LinAlgError, np.linalg.LinAlgError, OverflowError, FloatingPointError
-    return isinstance(error, numerical) or any(h(error) for h in _EXCEPTION_HANDLERS.values())
+class Distrust(NamedTuple):
+    """Why a model must run uncompiled, and the entries that are still ``left_out``."""
+
+    reason: str
+    left_out: Mapping[str, np.ndarray]
 
 
 class Target:
@@ -41,129 +47,82 @@ class Target:
     it, so it is exchanged with Pyro in its constrained form, laid out as ``boundary`` says.
     """
 
-    def __init__(self, density: ModelDensity | FunctionDensity, compile: bool) -> None:
-        self.density, self.sites, self.compile = density, density.sites, compile
-        self.position = variable("position", (self.sites.size,))
-        self.energy: Node | None = None
-        self.obstacle: str | None = None
+    def __init__(self, density: Density, compile: bool, distrust: Distrust | None = None) -> None:
+        self.density, self.compile, self.distrust = density, compile, distrust
         self.start = np.zeros(0)
         self.probes: list[np.ndarray] = []
-        self._promote = True
-        example = self.sites.join(density.example, "the initial values").detach()
-        self.dependent: set[str] = set()
-        self._trace(example.nan_to_num(0.0, 0.0, 0.0))
-        if self.obstacle:
-            self._probe_supports(example)
+        self._record(distrust.left_out if distrust else {})
+        if distrust is None and (padding := find_padding(self.model, self.trace, self._example)):
+            self._record(padding)
+            if mattering_padding(self.model, self._example):
+                self._record({})
+        self.position, self.energy = self.trace.position, self.trace.energy
+        self.obstacle = distrust.reason if distrust else self.trace.obstacle
+        self.dependent = self.trace.dependent | (
+            self._moving_supports() if self.obstacle else set()
+        )
         if any(site.device.type != "cpu" for site in self.sites):
             self.obstacle = "it is not on the CPU"
-        bijections = density.bijections
+        maps, moving = density.bijections, self.dependent
         self.boundary = Sites(
-            {k: bijections[k](v) if k in self.dependent else v for k, v in density.example.items()}
+            {k: maps[k](v) if k in moving else v for k, v in density.example.items()},
+            {k: v for k, v in self.sites.left_out.items() if k not in moving},
         )
 
-    def _trace(self, example: Tensor) -> None:
-        self.tracer = tracer = Tracer(MAX_OPERATIONS)
-        tracer.bind(example, self.position)
-        try:
-            with isolated(), torch.no_grad(), tracer, Promotion(tracer) as promotion:
-                self.traced = self.density.evaluate(self.sites.split(example))
-                energy = self.traced.energy
-                self.dependent = {
-                    k for k, v in self._images(self.traced).items() if tracer.follows(v)
-                }
-            self.energy, self._promote = tracer.read(energy), promotion.needed
-            self.obstacle = next(iter(tracer.frozen), None)
-        except Untraceable as reason:
-            self.obstacle = str(reason)
-        except (RuntimeError, IndexError, OverflowError) as error:
-            # If the model itself is at fault, running it live will say so.
-            self.obstacle = f"tracing it raised {error!r}"
+    def _record(self, left_out: Mapping[str, np.ndarray]) -> None:
+        self.sites = Sites(self.density.example, left_out)
+        example = self.sites.join(self.density.example, "the initial values").detach()
+        self._example = example.nan_to_num(0.0, 0.0, 0.0)
+        with own_random_numbers():
+            self.trace = Trace(self.density, self.sites, self._example)
+        self.model = LiveModel(self.density, self.sites, self.trace.promotes)
 
-    @staticmethod
-    def _images(evaluation: Evaluation) -> dict[str, Tensor]:
-        """Where each site's bijection sends one fixed point."""
-        return {
-            name: bijection(torch.full_like(evaluation.unconstrained[name], 0.5))
-            for name, bijection in evaluation.bijections.items()
-        }
-
-    def _probe_supports(self, example: Tensor) -> None:
+    def _moving_supports(self) -> set[str]:
         """With no complete graph, a moving support shows only by moving the latents."""
-        rng, first = np.random.default_rng(0), None
+        rng, moving = np.random.default_rng(0), set()
+        first: dict[str, Tensor] = {}
         for spread in (0.0, 0.1, 1.0, 1.0, 2.0, 2.0) if self.density.bijections else ():
-            point = example + spread * torch.from_numpy(rng.standard_normal(self.sites.size))
-            images = self.live(lambda q: self._images(self.evaluate(q)), point)
-            first = first or images
-            self.dependent.update(k for k in images or () if not images[k].equal(first[k]))
+            shift = spread * torch.from_numpy(rng.standard_normal(self.sites.size))
+            found = self.model.observed(self._example + shift, images) or {}
+            first = first or found
+            moving |= {name for name in found if not found[name].equal(first[name])}
+        return moving
 
-    @property
-    def transforms(self) -> dict[str, Transform]:
-        """From constrained to unconstrained, as Pyro expects."""
+    def transforms(self, position: np.ndarray | None = None) -> dict[str, Transform]:
+        """From constrained to unconstrained, as Pyro expects.
+
+        Given a position, they are those of the model and its data as they are now.
+        """
+        density = self.density
+        sites = None if position is None else self.model.at(position, lambda x: x.latent_sites)
         return {
             name: identity_transform if name in self.dependent else bijection.inv
-            for name, bijection in self.density.bijections.items()
+            for name, bijection in density.transforms(sites or density.prototype).items()
         }
 
     @property
     def compiled(self) -> bool:
         return self.compile and self.obstacle is None
 
-    def is_same(self, other: "Target") -> bool:
-        """Whether code that was compiled for this target serves the other too."""
-        same = self.energy is other.energy and list(self.sites) == list(other.sites)
-        return same and self.energy is not None and self.tracer.frozen == other.tracer.frozen
+    def inherit(self, other: "Target") -> bool:
+        """Take over the other's machine code, if it serves here too, and say whether it does."""
+        layouts = ([site[:4] for site in x.sites] for x in (self, other))
+        same = self.energy is other.energy and next(layouts) == next(layouts)
+        if not (same and self.compiled and other.compiled):
+            return False
+        vars(self).update({k: v for k, v in vars(other).items() if k in _FROM_THE_GRAPH})
+        return True
 
-    def adopt(self, other: "Target") -> None:
-        """Take the model of a target that ``is_same``: its deterministic sites may still differ."""
-        self.density = other.density
-        self.tracer, self.traced = other.tracer, other.traced
-
-    def evaluate(self, position: Tensor) -> Evaluation:
-        return self.density.evaluate(self.sites.split(position))
-
-    def live(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Run a function that runs the model. A numerical failure gives None."""
-        try:
-            with isolated(), Promotion() if self._promote else nullcontext():
-                return function(*args)
-        except Exception as error:
-            if _is_numerical(error):
-                return None
-            raise
-
-    def callback(
-        self, arguments: Sequence[Node], size: int, function: Callable[..., Tensor]
-    ) -> Function:
-        """A function of tensors that runs the live model, as one that the engine can call."""
-
-        def run(values: dict[Node, Tensor]) -> Tensor:
-            tensors = [values[node] for node in arguments]
-            result = self.live(function, *tensors) if tensors[0].isfinite().all() else None
-            return torch.full((size,), torch.nan) if result is None else result.reshape(-1)
-
-        return Callback(arguments, size, run)
+    def has_changed(self) -> bool:
+        """Whether the graph has ceased to be that of the model and its data."""
+        with own_random_numbers():
+            return Trace(self.density, self.sites, self._example).literal is not self.trace.literal
 
     def build(self, arguments: Sequence[Node], outputs: Sequence[Node]) -> Function:
         return build(arguments, outputs, self.compile)
 
-    def live_gradient(self, position: Tensor, again: bool = False) -> Tensor:
-        """The potential and then its gradient. With ``again``, they can be differentiated."""
-        with torch.enable_grad():
-            energy = self.evaluate(position.requires_grad_()).energy.cpu()
-            if not energy.requires_grad:
-                return torch.cat([energy[None], torch.zeros_like(position)])
-            (slope,) = torch.autograd.grad(
-                energy, position, create_graph=again, materialize_grads=True
-            )
-        return torch.cat([energy[None], slope])
-
-    def _differenced_gradient(self, position: Tensor) -> Tensor:
-        def energy(point: Tensor) -> Tensor:
-            return self.evaluate(point).energy.cpu()
-
-        steps = torch.diag(1e-6 * (1.0 + position.abs()))
-        slopes = [(energy(position + s) - energy(position - s)) / (2 * s.sum()) for s in steps]
-        return torch.stack([energy(position), *slopes])
+    def is_precise(self, point: np.ndarray) -> bool:
+        return is_precise(self.model, point)
 
     @cached_property
     def fast_energy(self) -> Node:
@@ -173,7 +132,20 @@ class Target:
 
     @cached_property
     def live_value(self) -> Function:
-        return self.callback([self.position], 1, lambda q: self.evaluate(q).energy)
+        return self.model.callback([self.position], 1, self.model.energy)
+
+    def fault_at(self, function: Function, points: Sequence[np.ndarray]) -> str | None:
+        """How a compiled potential departs from the live model's, in words."""
+        call = function.instance()
+        for point in points:
+            if label := wrong_factor(self.model, self.trace, call, point):
+                return f"its compiled code and the model itself give {label} different densities"
+        return None
+
+    def gradient_fault_at(self, function: Function, points: Sequence[np.ndarray]) -> str | None:
+        call = function.instance()
+        right = has_torchs_gradient(self.model, call, points[0])
+        return None if right or has_gradient(self.model, call, points) else _WRONG_GRADIENT
 
     def _compile(self, outputs: Callable[[Node], list[Node]]) -> Function | None:
         """Compile, and trust the result only if its potential is that of the live model."""
@@ -184,11 +156,8 @@ class Target:
         except Untraceable as reason:
             self.obstacle = str(reason)
             return None
-        ours, theirs = function.instance(), self.live_value.instance()
-        if all(np.isclose(ours(q)[0], theirs(q)[0], rtol=1e-7, atol=1e-6) for q in self.probes):
-            return function
-        self.obstacle = "its trace does not give the density that running it gives"
-        return None
+        self.obstacle = self.fault_at(function, self.probes[:1])
+        return None if self.obstacle else function
 
     @cached_property
     def value(self) -> Function:
@@ -197,38 +166,51 @@ class Target:
     @cached_property
     def potential(self) -> Function:
         """The value and then the gradient, from the fastest route whose gradient is right."""
-        position, size = self.position, 1 + self.sites.size
-        function = self._compile(lambda energy: [energy, derivatives.gradient(energy, position)])
-        self.gradient_is_exact = True
-        if function is not None and self._has_gradient(function):
-            return function
-        self.obstacle = self.obstacle or ("its traced gradient is wrong" if function else None)
-        function = self.callback([position], size, self.live_gradient)
-        if self._has_gradient(function):
+        position, size, model = self.position, 1 + self.sites.size, self.model
+
+        def with_gradient(energy: Node) -> list[Node]:
+            return [energy, *with_strong_zeros([derivatives.gradient(energy, position)], [energy])]
+
+        function, self.gradient_is_exact = self._compile(with_gradient), True
+        if function is not None:
+            if has_gradient(model, function.instance(), self.probes):
+                return function
+            self.obstacle = _WRONG_GRADIENT
+        function = model.callback([position], size, model.gradient)
+        if has_gradient(model, function.instance(), self.probes):
             return function
         # Leapfrog is exact under any force, but crawls under one that is far off.
         self.gradient_is_exact = False
         self.obstacle = f"{self.obstacle}; its gradient is taken by finite differences"
-        return self.callback([position], size, self._differenced_gradient)
-
-    def _has_gradient(self, function: Function) -> bool:
-        call = function.instance()
-        return is_derivative(lambda q: call(q)[0], lambda q, v: call(q)[1:] @ v, self.probes)
+        return model.callback([position], size, model.differenced_gradient)
 
     def function_of(
-        self, extract: Callable[[Evaluation], Mapping[str, Tensor]], size: int
+        self,
+        extract: Callable[[Evaluation], Mapping[str, Tensor]],
+        size: int,
+        points: Sequence[np.ndarray] = (),
     ) -> Function:
-        """From a position to some tensors of the model's run there, joined in sorted order."""
+        """From a position to some tensors of the model's run there, joined in sorted order.
+
+        It is compiled only if that gives the live model's values at the ``points``.
+        """
 
         def joined(evaluation: Evaluation) -> Tensor:
             tensors = extract(evaluation)
             return torch.cat([tensors[name].reshape(-1).double() for name in sorted(tensors)])
 
+        live = self.model.callback([self.position], size, lambda q: self.model.at(q, joined))
         if not self.compiled:
-            return self.callback([self.position], size, lambda q: joined(self.evaluate(q)))
-        with isolated(), self.tracer, Promotion():
-            tensor = joined(self.traced)
-        return self.build([self.position], [self.tracer.read(tensor)])
+            return live
+        with self.trace.resumed():
+            tensor = joined(self.trace.evaluation)
+        compiled = self.build([self.position], [self.trace.output(tensor)])
+        for point in points:
+            ours, theirs = (function.instance()(point) for function in (compiled, live))
+            known = np.isfinite(theirs)
+            if not np.allclose(ours[known], theirs[known], _DERIVED_SHARE, _DERIVED_SHARE):
+                return live
+        return compiled
 
     @cached_property
     def export(self) -> Function | None:
@@ -236,6 +218,7 @@ class Target:
 
         def values(evaluation: Evaluation) -> dict[str, Tensor]:
             maps, free = evaluation.bijections, evaluation.unconstrained
-            return {k: maps[k](v) if k in self.dependent else v for k, v in free.items()}
+            given = {k: maps[k](v) if k in self.dependent else v for k, v in free.items()}
+            return {site.name: site.coordinates(given[site.name]) for site in self.boundary}
 
         return self.function_of(values, self.boundary.size) if self.dependent else None

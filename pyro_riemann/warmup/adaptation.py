@@ -66,6 +66,13 @@ class Warmup:
         with self._program.building():
             return Walker(self._program, geometry, self._flag, self._rng)
 
+    def retarget(self, program: Program) -> None:
+        """Go on with all that has been fitted, under another density over the same coordinates."""
+        program.take_metrics(self._program)
+        self._program = program
+        for walker in (self.walker, *(self._set_aside or ())[:1]):
+            walker.retarget(program)
+
     def _enter(self, name: str, draws: np.ndarray, draw: np.ndarray) -> bool:
         """Go over to a metric, fitted to these draws, if it is valid at the current one."""
         self._tried.add(name)

@@ -50,6 +50,11 @@ class Motion:
         self.work += function.work
         return Call(address=instance.address, frame=instance.frame)
 
+    def set_potential(self, potential: Function) -> None:
+        """Follow another density under the same metric."""
+        self.instances[0] = instance = potential.instance(self._flag)
+        self._potential.address, self._potential.frame = instance.address, instance.frame
+
     def point(self) -> Point:
         return Point.allocate(self.system.size)
 

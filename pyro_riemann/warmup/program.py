@@ -9,15 +9,19 @@ import numpy as np
 import torch
 from pyro.distributions import FoldedDistribution
 
+from ..compiler.function import Function
 from ..compiler.node import ancestors
 from ..compiler.primitives import Untraceable
 from ..compiler.sparsity import TooDense
 from ..metrics import CANDIDATES, Hierarchical, HierarchicalPriors
+from ..metrics.custom import Custom
 from ..metrics.geometry import MAX_DENSE_SIZE, Geometry, wrong_derivative
 from ..metrics.hierarchical import read_structure
+from ..target.audit import Audit
 from ..target.checks import WrongDerivative
 from ..target.isolation import LOCK
-from ..target.target import Target
+from ..target.start import settle
+from ..target.target import Distrust, Target
 from .method import Method
 
 # An implicit metric is a candidate for "auto" up to this dimension, this many nodes and
@@ -27,16 +31,64 @@ _MAX_CURVED_NODES = 600
 _MAX_CURVED_WORK = 1500
 
 
-class Program:
-    """``first`` names the metric that chains start with. ``seconds`` is the time spent building."""
+class Stopwatch:
+    """The ``seconds`` spent on tracing, compiling and loading."""
 
-    def __init__(self, target: Target, method: Method) -> None:
-        self.target, self.method, self.seconds = target, method, 0.0
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Graphs are shared by the whole process, so such work is done one piece at a time."""
+        with LOCK:
+            before, start = self.seconds, time.perf_counter()
+            yield
+            self.seconds = before + time.perf_counter() - start
+
+
+class Program:
+    """One run's own. ``first`` names the metric that chains start with."""
+
+    def __init__(
+        self, target: Target, method: Method, stopwatch: Stopwatch, random_starts: bool
+    ) -> None:
+        self.target, self.method, self.random_starts = target, method, random_starts
+        self._stopwatch = stopwatch
         self._geometries: dict[str, Geometry | None] = {}
         self.blocks = self._blocks()
         # A cheaper metric, where the model's structure leaves it open whether the chart pays.
         self.cheaper: str | None = None
-        self.random_starts = False
+
+    def inherit(self, other: "Program") -> None:
+        """Take over what was compiled for the same graph. A user's metric may have changed."""
+        if self.target.inherit(other.target) and not isinstance(self.method.metric, Custom):
+            self.take_metrics(other)
+
+    def take_metrics(self, other: "Program") -> None:
+        """Any metric is valid for any density over the same coordinates."""
+        if "first" in vars(other):
+            self._geometries, self.cheaper = dict(other._geometries), other.cheaper
+            self.first = other.first
+
+    def distrusting(self, distrust: Distrust) -> "Program":
+        """The same run on the live model."""
+        old = self.target
+        with self._stopwatch.running():
+            target = Target(old.density, old.compile, distrust)
+            settle(target, target.sites.convert(old.start, old.sites))
+        return Program(target, self.method, self._stopwatch, self.random_starts)
+
+    @cached_property
+    def density(self) -> Function:
+        """What the sampler evaluates: the potential, with its gradient unless none is needed."""
+        with self.building():
+            return (
+                self.target.value if self.method.family == "metropolis" else self.target.potential
+            )
+
+    @cached_property
+    def audit(self) -> Audit:
+        return Audit(self.target, self.density)
 
     def _blocks(self) -> list[np.ndarray] | None:
         """The sets of coordinates that `full_mass` makes dense, or None to let warm-up choose."""
@@ -61,20 +113,15 @@ class Program:
 
     @contextmanager
     def building(self) -> Iterator[None]:
-        """Tracing, compiling and loading happen one at a time, and on the CPU."""
-        with (
-            LOCK,
-            torch.device("cpu") if torch.get_default_device().type != "cpu" else nullcontext(),
-        ):
-            start = time.perf_counter()
+        on_cpu = torch.device("cpu") if torch.get_default_device().type != "cpu" else nullcontext()
+        with self._stopwatch.running(), on_cpu:
             yield
-            self.seconds += time.perf_counter() - start
 
     @cached_property
     def first(self) -> str:
         target, metric = self.target, self.method.metric
         with self.building():
-            _ = target.value if self.method.family == "metropolis" else target.potential
+            _ = self.density
             if metric is None:
                 return self._from_structure()
             try:
@@ -117,8 +164,8 @@ class Program:
         """Whether the density sums over components. A folded one has only itself, mirrored."""
         target = self.target
         parts = [
-            target.tracer.read(energy)
-            for energy, site in target.traced.factors
+            target.trace.read(energy)
+            for energy, site in target.trace.evaluation.factors
             if site is None or not isinstance(site["fn"], FoldedDistribution)
         ]
         return any(node.op in ("shift", "max") for node in ancestors(parts))

@@ -83,6 +83,10 @@ class Walker:
         self._flag.check()
         return not failed and bool(np.isfinite(self.sampler.current.state).all())
 
+    def retarget(self, program: Program) -> None:
+        self._program = program
+        self.motion.set_potential(program.density)
+
     def tune(self, tuning: Tuning) -> None:
         self.motion.tune(tuning)
         self.sampler.trajectory_length = self._program.method.trajectory_length or tuning.length

@@ -14,10 +14,10 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 from scipy.special import ndtri
 
+from ..kernels.convergence import Convergence, convergence
 from ..kernels.rmhmc import RMHMC
-from ..kernels.tally import MAX_FAILURE_RATE, SamplingWarning
+from ..kernels.verdict import MAX_FAILURE_RATE, SamplingWarning, limits, poor_mixing, too_many
 from ..warmup.method import check_number
-from .health import MAX_R_HAT, MIN_ESS
 from .inference_data import import_arviz
 from .plots import plot_comparison
 from .scheduling import progress_bar
@@ -40,24 +40,26 @@ class Result:
 
     @property
     def min_ess(self) -> float:
-        return float(np.minimum(self.bulk_ess, self.tail_ess).min())
+        return float(np.nanmin([self.bulk_ess, self.tail_ess], initial=np.inf))
 
     @property
     def converged(self) -> bool:
-        steady = self.r_hat.max() <= MAX_R_HAT and self.min_ess >= MIN_ESS
-        return bool(steady and self.diverging.mean() <= MAX_FAILURE_RATE)
+        found = Convergence(self.r_hat, self.bulk_ess, self.tail_ess)
+        poor = any(poor_mixing(found, len(self.draws), [""] * len(self.r_hat)))
+        stuck = np.isnan(self.r_hat).all()
+        return not (poor or stuck or too_many(self.diverging.sum(), self.diverging.size))
 
     @property
     def ess_per_second(self) -> float | None:
         return self.min_ess / self.seconds if self.converged else None
 
 
-def _statistic(name: str, draws: np.ndarray, **options: Any) -> np.ndarray:
+def _standard_error(draws: np.ndarray) -> np.ndarray:
     import xarray
 
     dataset = xarray.Dataset({"x": (("chain", "draw", "coordinate"), draws)})
     with np.errstate(all="ignore"):
-        return getattr(import_arviz(), name)(dataset, **options)["x"].values
+        return np.nan_to_num(import_arviz().mcse(dataset, method="mean")["x"].values)
 
 
 def _disagree(first: Result, second: Result) -> np.ndarray:
@@ -68,9 +70,7 @@ def _disagree(first: Result, second: Result) -> np.ndarray:
     found = np.zeros(pooled.shape[2], bool)
     for feature in (lambda x: x, lambda x: 1.0 * (x < low), lambda x: 1.0 * (x > high)):
         one, other = feature(first.draws), feature(second.draws)
-        error = np.hypot(
-            *(np.nan_to_num(_statistic("mcse", x, method="mean")) for x in (one, other))
-        )
+        error = np.hypot(_standard_error(one), _standard_error(other))
         found |= np.abs(one.mean((0, 1)) - other.mean((0, 1))) > limit * error
     return found
 
@@ -91,10 +91,10 @@ class Comparison:
             (
                 str(name),
                 f"{x.seconds:.1f}",
-                f"{x.bulk_ess.min():,.0f}",
-                f"{x.tail_ess.min():,.0f}",
+                f"{np.fmin.reduce(x.bulk_ess):,.0f}",
+                f"{np.fmin.reduce(x.tail_ess):,.0f}",
                 "not converged" if x.ess_per_second is None else f"{x.ess_per_second:,.1f}",
-                f"{x.r_hat.max():.3f}",
+                f"{np.fmax.reduce(x.r_hat):.3f}",
                 str(x.diverging.sum()),
             )
             for name, x in self.results.items()
@@ -106,9 +106,10 @@ class Comparison:
             for (one, other), sites in self.disagreements.items()
         ] or ["No site differs beyond Monte Carlo error."] * (len(self.results) > 1)
         if not all(x.converged for x in self.results.values()):
+            r_hat, ess, _ = limits(len(next(iter(self.results.values())).draws))
             notes.append(
-                f"Converged means R-hat at most {MAX_R_HAT}, ESS at least {MIN_ESS} "
-                f"and at most {MAX_FAILURE_RATE:.0%} divergences."
+                f"Converged means R-hat at most {r_hat}, ESS at least {ess} "
+                f"and at most {MAX_FAILURE_RATE:.1%} divergences."
             )
         return notes
 
@@ -214,10 +215,6 @@ def compare(
     entries, results = list(itertools.compress(entries, varies)), {}
     for name, (_, diverging, seconds) in runs.items():
         draws = flat[name][:, :, varies]
-        bulk, tail = (
-            _statistic("ess", draws, method="bulk"),
-            _statistic("ess", draws, method="tail", prob=(0.05, 0.95)),
-        )
-        results[name] = Result(draws, diverging, seconds, bulk, tail, _statistic("rhat", draws))
+        results[name] = Result(draws, diverging, seconds, **convergence(draws)._asdict())
     labels = [f"{site}{index or ''}" for site, index in entries]
     return Comparison(results, [site for site, _ in entries], labels)

@@ -1,34 +1,15 @@
-"""Signs, other than failed transitions, that a run should not be trusted."""
+"""Signs that a run was inefficient, which ``summary`` adds to the verdict."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from ..kernels.verdict import MIN_DRAWS
 from ..warmup.method import Method
-from .statistics import Statistics
 
-MAX_R_HAT = 1.02
-MIN_ESS = 100
 MIN_BFMI = 0.3
 MAX_SATURATED = 0.05
 MIN_WARMUP = 100
-MIN_DRAWS = 10
-
-
-def _of_mixing(statistics: Statistics) -> Iterator[str]:
-    # NaN marks a coordinate that its support fixes, or chains that never moved.
-    r_hat = {k: x["r_hat"].nan_to_num(1.0, np.inf).max().item() for k, x in statistics.items()}
-    # The estimate is negative only for draws so antithetic that they beat independent ones.
-    ess = {k: x["n_eff"].where(x["n_eff"] > 0, np.inf).min().item() for k, x in statistics.items()}
-    if max(r_hat.values(), default=1.0) > MAX_R_HAT:
-        name = max(r_hat, key=r_hat.__getitem__)
-        yield f"R-hat is {r_hat[name]:.3f} at {name!r}, above {MAX_R_HAT}: mixing is poor."
-    if min(ess.values(), default=np.inf) < MIN_ESS:
-        name = min(ess, key=ess.__getitem__)
-        yield (
-            f"The run was too short: ESS is {int(ess[name])} at {name!r}, below {MIN_ESS}. "
-            "Try `extend`."
-        )
 
 
 def _of_trajectories(records: np.ndarray, max_tree_depth: int) -> Iterator[str]:
@@ -44,21 +25,13 @@ def _of_trajectories(records: np.ndarray, max_tree_depth: int) -> Iterator[str]:
         yield f"{saturated:.0%} of trajectories reached the depth limit. Raise `max_tree_depth`."
 
 
-def troubles(
-    statistics: Statistics, draws: int, records: np.ndarray, method: Method, warmup_steps: int
-) -> Iterator[str]:
+def advice(records: np.ndarray, method: Method, warmup_steps: int) -> Iterator[str]:
     """One sentence for each. ``records`` has a row of all the transitions of each chain."""
     if warmup_steps < MIN_WARMUP and method.adapt_step_size and method.proposal is None:
         yield (
             f"Warm-up was too short: {warmup_steps} steps, "
             f"where {MIN_WARMUP} is the least to rely on."
         )
-    if draws < MIN_DRAWS:
-        yield f"The run was too short to judge: {draws} draws a chain."
-        return
-    moved = records["accepted"].any(1).all()
-    if not moved:
-        yield "A chain never moved."
-    yield from _of_mixing(statistics)
-    if method.family == "hamiltonian" and moved:
+    telling = records.shape[1] >= MIN_DRAWS and records["accepted"].any(1).all()
+    if method.family == "hamiltonian" and telling:
         yield from _of_trajectories(records, method.max_tree_depth)

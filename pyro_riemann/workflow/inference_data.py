@@ -10,7 +10,10 @@ from pyro.distributions import Delta
 from torch import Tensor
 
 from ..engine.state import CAUSES, OK
-from ..target.density import Evaluation, Message
+from ..target.audit import Extremes
+from ..target.density import Evaluation
+from ..target.isolation import LOCK
+from ..target.masks import Message
 from ..target.sites import Sites
 from ..target.start import from_params
 from ..target.target import Target
@@ -51,10 +54,7 @@ def _sites(evaluation: Evaluation) -> dict[str, Message]:
 
 def _data(target: Target) -> dict[str, Tensor]:
     """The observations. An ``obs`` that is computed from latents is part of the prior."""
-    here, there = (
-        _sites(target.live(target.evaluate, torch.tensor(x)))
-        for x in (target.start, target.probes[0])
-    )
+    here, there = (target.model.at(x, _sites) or {} for x in (target.start, target.probes[0]))
 
     def is_fixed(name: str) -> bool:
         one, other = (torch.as_tensor(x[name]["value"]).double() for x in (here, there))
@@ -121,9 +121,7 @@ def _derived(
             **{name: sites[name]["log_prob"] for name in observed},
         }
 
-    # If the chains ran elsewhere, the trace has yet to be checked against the model here.
-    _ = target.value
-    layout = Sites(target.live(lambda q: extract(target.evaluate(q)), torch.tensor(target.start)))
+    layout = Sites(target.model.at(target.start, extract) or {})
     positions = draws.reshape(-1, draws.shape[-1])
     if target.dependent:
         positions = np.array(
@@ -132,7 +130,10 @@ def _derived(
                 for x in positions
             ]
         )
-    function = target.function_of(extract, layout.size).instance()
+    extremes = Extremes(target.sites)
+    extremes.add(positions)
+    with LOCK:
+        function = target.function_of(extract, layout.size, list(extremes.draws)).instance()
     values = np.empty((len(positions), layout.size))
     for row, position in zip(values, positions):
         row[:] = function(position)

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,19 @@ from pyro.infer import MCMC
 from torch import Tensor
 from torch.distributions import Transform
 
+from ..interrupts import sheltered
 from ..kernels.base import Kernel
 from ..kernels.processes import portable, restored
-from ..kernels.tally import SamplingWarning, Tally, UncompiledWarning
+from ..kernels.tally import Tally
+from ..kernels.verdict import SamplingWarning, verdict
+from ..target.audit import Mismatch, MismatchError, mismatch_error
+from ..target.fingerprint import Fingerprint
+from ..target.isolation import LOCK
 from ..target.sites import Sites
+from ..target.target import Distrust
 from ..warmup.method import check_number
 from ..warmup.program import Program
-from .health import troubles
+from .health import advice
 from .inference_data import to_arviz
 from .remote import Recipe, pack
 from .runs import Plan, Run, single_threaded_blas
@@ -116,71 +123,102 @@ class ParallelMCMC(MCMC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, **{name: restored(state[name]) for name in _TRANSFORMS})
-
-    def _built(self) -> Program:
-        self._program = self._program or self._recipe.build(self.kernel)
-        return self._program
+        for run in self._runs:
+            run.restore_trail(self._sites.size)
 
     def run(self, /, *args: Any, **kwargs: Any) -> None:
         """After Ctrl-C, or an error in some chains, the draws made so far are kept."""
         self._forget_run()
-        kernel, state, example = self.kernel, torch.get_rng_state().numpy(), self._starts[0]
-        args = tuple(x.detach() if isinstance(x, Tensor) else x for x in args)
-        self._args, self._kwargs = args, kwargs
-        self._program = kernel.prepare(args, kwargs, example)
-        target, given = self._program.target, self._given_transforms
+        self._args = tuple(x.detach() if isinstance(x, Tensor) else x for x in args)
+        self._kwargs = kwargs
+        starts = sheltered(self._prepare)
+        try:
+            self._sample(sheltered(partial(self._new_runs, starts)), self._requested)
+        except Mismatch as mismatch:
+            runs = sheltered(partial(self._new_runs, starts, mismatch.distrust))
+            self._sample(runs, self._requested)
+
+    def _prepare(self) -> list[tuple[np.ndarray, int]]:
+        """Trace the model. Returns each chain's start and seed."""
+        kernel, example = self.kernel, self._starts[0]
+        with LOCK:
+            state = torch.get_rng_state().numpy()
+            self._program = program = kernel.prepare(self._args, self._kwargs, example)
+            target = program.target
+            target.sites.checked(self._save_params or (), "save_params")
+            starts = [kernel.draw_start(program, params) for params in self._starts]
+        where = target.density.dtype, state, target.start, target.probes
+        self._recipe = Recipe(self._args, self._kwargs, example, *where)
+        return starts
+
+    def _new_runs(
+        self, starts: list[tuple[np.ndarray, int]], distrust: Distrust | None = None
+    ) -> list[Run]:
+        """With ``distrust``, they set out again on the live model."""
+        assert self._program is not None
+        first = self._program.target
+        program = self._program = self._program.distrusting(distrust) if distrust else self._program
+        target, given = program.target, self._given_transforms
         self._sites = sites = target.boundary
         names = sites.by_name if self._save_params is None else self._save_params
-        columns = np.flatnonzero(sites.mask(sites.checked(names, "save_params")))
         examples = sites.export(np.zeros(sites.size))
-        self._saved = Sites({name: examples[name] for name in names})
-        self.transforms = dict(kernel.transforms if given is None else given)
-        plan = Plan(self.warmup_steps, self.thinning, columns, self._hook_fn, self.num_chains)
-        runs = [
-            Run(i, start, seed, plan)
-            for i, (start, seed) in enumerate(map(kernel.draw_start, self._starts))
+        self._saved = Sites({name: examples[name] for name in names}, sites.left_out)
+        inferred = self.kernel.all_transforms(target.transforms())
+        self.transforms = inferred if given is None else dict(given)
+        self._recipe = self._recipe._replace(
+            start=target.start,
+            probes=target.probes,
+            distrust=distrust,
+            fingerprint=Fingerprint.of(target),
+        )
+        if target.sites.size and not isinstance(self._executor, ThreadPoolExecutor | None):
+            self._job = pack(self.kernel, self._recipe, self._hook_fn)
+        columns = np.flatnonzero(sites.mask(names))
+        plan = Plan(self.warmup_steps, self.thinning, columns, self._hook_fn, len(starts))
+        return [
+            Run(i, target.sites.convert(start, first.sites), seed, plan)
+            for i, (start, seed) in enumerate(starts if target.sites.size else ())
         ]
-        dtype = torch.get_default_dtype()
-        self._recipe = Recipe(args, kwargs, example, dtype, state, target.start, target.probes)
-        if not sites.size:
-            self._samples, self._diagnostics = {}, [Tally().diagnostics() for _ in runs]
-            return
-        if not isinstance(self._executor, ThreadPoolExecutor | None):
-            self._job = pack(kernel, self._recipe, self._hook_fn)
-        self._sample(runs, self._requested)
+
+    def _verified(self) -> Program:
+        """The run's program, once its model and data are known to be unchanged."""
+        rebuilt = self._recipe.build(self.kernel)
+        self._program = self._program or rebuilt
+        return self._program
 
     def extend(self, num_samples: int) -> None:
         """Add draws to each chain, as if the run had been that much longer."""
         count = check_number("num_samples", num_samples, 0, whole=True)
         if not self._runs:
             raise RuntimeError("`extend` continues chains that have made draws: call `run` first")
-        if self._built() is not self.kernel.program:
-            raise RuntimeError("this kernel has since been set up anew, so its chains cannot go on")
+        if self._recipe.fingerprint is None:
+            raise RuntimeError(
+                "this run was stored by a version that kept no record of its data, which may "
+                "have changed since, so its chains cannot go on. Call `run` to start afresh"
+            )
+        self._raise_if_refuted()
+        sheltered(self._verified)
         self._sample(self._runs, self.num_samples + count)
 
     def _schedule(self, runs: list[Run]) -> None:
-        kernel, executor, job = self.kernel, self._executor, self._job
-        if job is None:
-            _ = self._built().first
-            kernel.warn(UncompiledWarning, kernel.obstacle())
+        kernel, program, executor, job = self.kernel, self._program, self._executor, self._job
+        assert program is not None
         progress = Progress(runs, self._hidden)
         threads = nullcontext(executor) if executor else ThreadPoolExecutor(self._workers)
-        with progress.bar, threads as pool:
+        with single_threaded_blas(), progress.bar, threads as pool:
             try:
                 if job is None:
-                    on_threads(kernel, runs, pool, self._workers, progress)
+                    on_threads(kernel, program, runs, pool, self._workers, progress)
                 else:
                     on_executor(job, runs, pool, progress)
             finally:
                 progress.refresh()
 
-    def _sample(self, runs: list[Run], wanted: int) -> None:
+    def _advance(self, runs: list[Run]) -> tuple[bool, dict[int, BaseException]]:
+        """Run the chains and keep their draws. Returns whether Ctrl-C came, and their errors."""
         interrupt = None
-        for run in runs:
-            run.wanted = wanted
         try:
-            with single_threaded_blas():
-                self._schedule(runs)
+            self._schedule(runs)
         except KeyboardInterrupt as caught:
             interrupt = caught
         errors = {run.number: run.error for run in runs if run.error is not None}
@@ -189,20 +227,55 @@ class ParallelMCMC(MCMC):
         # A chain that failed early would cut the others down to its own length.
         begun = [run for run in runs if run.kept]
         self._runs = [run for run in begun if run.number not in errors] or begun
-        kept = "no draws are kept"
         if self._runs:
             self._collect()
-            kept = f"kept are {self.num_chains} chain(s) of {self.num_samples} draws"
-        for error in errors.values():
-            error.add_note(f"Chain(s) {list(errors)} failed; {kept}.")
-            raise error
-        if interrupt is not None and not self._runs:
+        elif interrupt is not None and not errors:
             raise interrupt
-        if interrupt is not None:
+        return interrupt is not None, errors
+
+    def _sample(self, runs: list[Run], wanted: int) -> None:
+        program = self._program
+        assert program is not None
+        if not runs:
+            self._keep(np.zeros((self.num_chains, wanted, self._saved.size)))
+            self._diagnostics = [Tally().diagnostics() for _ in self._starts]
+            return
+        if self._job is None:
+            sheltered(lambda: program.first)
+            self.kernel.warn_uncompiled(program.target.obstacle)
+        for run in runs:
+            run.wanted = wanted
+        interrupted, errors = sheltered(partial(self._advance, runs))
+        kept = f"kept are {self.num_chains} chain(s) of {self.num_samples} draws"
+        for error in errors.values():
+            error.add_note(
+                f"Chain(s) {list(errors)} failed; {kept if self._runs else 'no draws are kept'}."
+            )
+            raise error
+        self._raise_if_refuted()
+        if interrupted:
             warnings.warn(f"Interrupted: {kept}.", SamplingWarning, stacklevel=3)
-        self.kernel.warn(UncompiledWarning, self._runs[0].obstacle)
-        if self._verdict:
-            warnings.warn(self._verdict, SamplingWarning, stacklevel=3)
+        self.kernel.warn_uncompiled(self._runs[0].obstacle)
+        if sentences := sheltered(self._judged):
+            warnings.warn(" ".join(sentences), SamplingWarning, stacklevel=3)
+
+    def _judged(self) -> list[str]:
+        return verdict([run.tally for run in self._runs], self._sites, self.kernel.failures_count)
+
+    @property
+    def _mismatch(self) -> MismatchError | None:
+        return next((mismatch_error(x.refutation) for x in self._runs if x.refutation), None)
+
+    def _raise_if_refuted(self) -> None:
+        if error := self._mismatch:
+            error.samples = self._samples
+            raise error
+
+    def _keep(self, draws: np.ndarray) -> None:
+        self._samples = {
+            name: self.transforms[name].inv(value) if name in self.transforms else value
+            for name, value in self._saved.export(draws).items()
+        }
 
     def _stacked(self, part: Callable[[Run, int], np.ndarray]) -> np.ndarray:
         return np.stack([part(run, self.num_samples) for run in self._runs])
@@ -210,16 +283,12 @@ class ParallelMCMC(MCMC):
     def _collect(self) -> None:
         runs = self._runs
         self.num_chains, self.num_samples = len(runs), min(run.kept for run in runs)
-        self._samples = {
-            name: self.transforms[name].inv(value) if name in self.transforms else value
-            for name, value in self._saved.export(self._stacked(Run.first_draws)).items()
-        }
+        self._keep(self._stacked(Run.first_draws))
         self._diagnostics = []
         for run, records in zip(runs, self._stacked(Run.first_records)):
             tally = Tally()
             tally.add(np.zeros((len(records), 0)), records)
             self._diagnostics.append(tally.diagnostics() | run.description)
-        self._verdict = self.kernel.judge([run.tally for run in runs], self._sites)
 
     def _finished(self) -> dict[str, Tensor]:
         if self._samples is None:
@@ -247,8 +316,8 @@ class ParallelMCMC(MCMC):
         print(f"Number of divergences: {sum(len(x['divergences']) for x in self._diagnostics)}")
         if self._runs:
             records, method = self._stacked(Run.transitions), self.kernel.method
-            found = troubles(statistics, self.num_samples, records, method, self.warmup_steps)
-            for sentence in filter(None, [self._verdict, *found]):
+            found = [self._mismatch, *self._judged(), *advice(records, method, self.warmup_steps)]
+            for sentence in filter(None, found):
                 print(f"Warning: {sentence}")
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
@@ -257,4 +326,6 @@ class ParallelMCMC(MCMC):
         if not self._runs:
             raise ValueError("the model has no continuous latent site, so there are no draws")
         draws, records = self._stacked(Run.first_draws), self._stacked(Run.first_records)
-        return to_arviz(self._built().target, samples, draws, records, log_likelihood)
+        return sheltered(
+            lambda: to_arviz(self._verified().target, samples, draws, records, log_likelihood)
+        )

@@ -1,17 +1,22 @@
 """Carrying a model to another process, and running a chain of it there."""
 
 import pickle
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyro
 import torch
 
+from ..compiler.function import Flag
+from ..interrupts import sheltered
 from ..kernels.base import Kernel
 from ..metrics.custom import Custom
-from ..target.isolation import isolated
+from ..target.fingerprint import Fingerprint
+from ..target.isolation import isolated, own_random_numbers
+from ..target.target import Distrust
 from ..warmup.program import Program
 from .runs import Run, single_threaded_blas
 
@@ -22,7 +27,10 @@ except ImportError:
 
 
 class Recipe(NamedTuple):
-    """All that it takes to build a run's program again, from its kernel."""
+    """All that it takes to build a run's program again, from its kernel.
+
+    A run that was stored without a ``fingerprint`` has no way to tell that its data are the same.
+    """
 
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
@@ -31,12 +39,23 @@ class Recipe(NamedTuple):
     torch_state: np.ndarray
     start: np.ndarray
     probes: list[np.ndarray]
+    distrust: Distrust | None = None
+    fingerprint: Fingerprint | None = None
 
-    def build(self, kernel: Kernel) -> Program:
-        with isolated(self.dtype), torch.random.fork_rng(devices=[]):
+    def build(self, kernel: Kernel, same_machine: bool = True) -> Program:
+        """Refuses a model or data that are not those with which the run began."""
+        with isolated(self.dtype), own_random_numbers():
             torch.set_rng_state(torch.tensor(self.torch_state, device="cpu"))
-            program = kernel.prepare(self.args, self.kwargs, self.example)
-        program.target.start, program.target.probes = self.start, self.probes
+            program = kernel.prepare(self.args, self.kwargs, self.example, self.distrust)
+            target, known = program.target, self.fingerprint
+            target.start, target.probes = self.start, self.probes
+            if target.sites.size != len(self.start) or (
+                known is not None and not known.matches(Fingerprint.of(target), same_machine)
+            ):
+                raise RuntimeError(
+                    "the model or its data have changed since this run began, or differ in this "
+                    "process. Restore them, or call `run` to start afresh"
+                )
         return program
 
 
@@ -62,20 +81,32 @@ def pack(kernel: Kernel, recipe: Recipe, hook_fn: Callable[..., Any] | None) -> 
 
 def run_elsewhere(job: bytes, run: Run) -> Run:
     """Trace and compile for this machine, and finish the run."""
+    flag = Flag()
+    return sheltered(partial(_finish, job, run, flag), flag.stop)
+
+
+def _finish(job: bytes, run: Run, flag: Flag) -> Run:
     kernel, recipe, hook_fn, parameters = pickle.loads(job)
     plan, run.plan = run.plan, run.plan._replace(hook_fn=hook_fn)
-    with single_threaded_blas(), ExitStack() as owner_state:
-        owner_state.enter_context(isolated(recipe.dtype))
-        owner_state.enter_context(pyro.get_param_store().scope(parameters))
-        target, method = recipe.build(kernel).target, kernel.method
-        chain = run.chain(kernel)
+
+    @contextmanager
+    def owner_state() -> Iterator[None]:
+        with isolated(recipe.dtype), pyro.get_param_store().scope(parameters):
+            yield
+
+    with single_threaded_blas(), ExitStack() as stack:
+        stack.enter_context(owner_state())
+        program, method = recipe.build(kernel, same_machine=False), kernel.method
+        chain = run.chain(program, flag)
         chain.begin()
-        # Once none of the user's code is left to run, this worker's other threads may go on.
+        # While none of the user's code runs, this worker's other threads may go on.
         calls_back = hook_fn or method.proposal or isinstance(method.metric, Custom)
-        if target.compiled and not calls_back:
-            owner_state.close()
+        if program.target.compiled and not calls_back:
+            program.audit.surroundings = owner_state
+            stack.close()
         while run.remaining:
             run.advance(kernel, chain, 10)
         run.close(kernel, chain)
+        run.audit(chain)
     run.plan = plan
     return run

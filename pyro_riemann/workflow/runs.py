@@ -10,9 +10,12 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ..chain import Chain, Snapshot
+from ..compiler.function import Flag
 from ..kernels.base import Kernel
-from ..kernels.tally import Tally
+from ..kernels.tally import Tally, Trail
 from ..target.isolation import LOCK
+from ..target.target import Distrust
+from ..warmup.program import Program
 from ..warmup.walker import RECORD
 
 _controller = cache(ThreadpoolController)
@@ -64,7 +67,12 @@ class Plan(NamedTuple):
 
 
 class Run:
-    """``done`` counts transitions, warm-up included. It stops once ``wanted`` draws are kept."""
+    """``done`` counts transitions, warm-up included. It stops once ``wanted`` draws are kept.
+
+    ``refutation`` is what the audit of those draws found wrong with the compiled code.
+    """
+
+    refutation: Distrust | None = None
 
     def __init__(self, number: int, start: np.ndarray, seed: int, plan: Plan) -> None:
         self.number, self.start, self.seed, self.plan = number, start, seed, plan
@@ -86,10 +94,10 @@ class Run:
     def kept(self) -> int:
         return max(self.done - self.plan.warmup_steps, 0) // self.plan.thinning
 
-    def chain(self, kernel: Kernel) -> Chain:
+    def chain(self, program: Program, flag: Flag | None = None) -> Chain:
         if self.snapshot is not None:
-            return Chain(kernel.program, self.snapshot, self.seed, 0)
-        return Chain(kernel.program, self.start, self.seed, self.plan.warmup_steps)
+            return Chain(program, self.snapshot, self.seed, 0, flag)
+        return Chain(program, self.start, self.seed, self.plan.warmup_steps, flag)
 
     def advance(self, kernel: Kernel, chain: Chain, batches: int) -> None:
         plan, warming = self.plan, self.plan.warmup_steps - self.done
@@ -116,8 +124,25 @@ class Run:
     def close(self, kernel: Kernel, chain: Chain) -> None:
         """Note where the chain stands, if it has made any draws."""
         if self.done > max(self._closed_at, self.plan.warmup_steps):
-            self.snapshot, self.description = chain.snapshot(), kernel.describe(chain)
-            self.obstacle, self._closed_at = kernel.obstacle(), self.done
+            self.snapshot, self.description = (
+                chain.snapshot(),
+                kernel.describe(chain.program, chain),
+            )
+            self.obstacle, self._closed_at = chain.program.target.obstacle, self.done
+
+    def audit(self, chain: Chain) -> None:
+        try:
+            self.refutation = chain.refutation() if self.kept else None
+        except Exception as error:  # the live model's own
+            self.error = self.error or error
+
+    def restore_trail(self, size: int) -> None:
+        """A run stored in format 0 has none, so its kept draws stand in for one."""
+        if not hasattr(self.tally, "trail"):
+            draws = np.zeros((self.kept, size))
+            draws[:, self.plan.columns] = self.first_draws(self.kept)
+            self.tally.trail = Trail()
+            self.tally.trail.add(draws)
 
     def first_draws(self, count: int) -> np.ndarray:
         if len(self.draws) > 1:

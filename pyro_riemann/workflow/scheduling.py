@@ -8,7 +8,10 @@ from concurrent.futures import FIRST_EXCEPTION, Executor, wait
 
 from tqdm.auto import tqdm
 
+from ..interrupts import checkpoint
 from ..kernels.base import Kernel
+from ..target.audit import Mismatch
+from ..warmup.program import Program
 from .remote import run_elsewhere
 from .runs import Run
 
@@ -40,10 +43,15 @@ class Progress:
 
 
 def on_threads(
-    kernel: Kernel, runs: Sequence[Run], pool: Executor, workers: int, progress: Progress
+    kernel: Kernel,
+    program: Program,
+    runs: Sequence[Run],
+    pool: Executor,
+    workers: int,
+    progress: Progress,
 ) -> None:
     """Each worker takes the chain that is furthest behind, so Ctrl-C finds them level."""
-    chains = [run.chain(kernel) for run in runs]
+    chains = [run.chain(program) for run in runs]
     waiting = [(run.done, i) for i, run in enumerate(runs) if run.remaining]
     heapq.heapify(waiting)
     lock, stopped = threading.Lock(), threading.Event()
@@ -56,6 +64,8 @@ def on_threads(
                 i = heapq.heappop(waiting)[1]
             try:
                 runs[i].advance(kernel, chains[i], 2)
+            except Mismatch:
+                raise
             except Exception as error:
                 runs[i].error = error
                 continue
@@ -73,6 +83,7 @@ def on_threads(
             for future in done:
                 future.result()
             progress.refresh()
+            checkpoint()
     finally:
         stopped.set()
         for chain in chains:
@@ -80,6 +91,8 @@ def on_threads(
         wait([future for future in futures if not future.cancel()])
         for run, chain in zip(runs, chains):
             run.close(kernel, chain)
+        for run, chain in zip(runs, chains):
+            run.audit(chain)
 
 
 def on_executor(job: bytes, runs: list[Run], executor: Executor, progress: Progress) -> None:
@@ -96,12 +109,15 @@ def on_executor(job: bytes, runs: list[Run], executor: Executor, progress: Progr
                 i = pending.pop(future)
                 try:
                     result = future.result()
+                except Mismatch:
+                    raise
                 except Exception as error:
                     runs[i].error = error
                     continue
                 result.draws[:0], result.records[:0] = runs[i].draws, runs[i].records
                 result.plan, runs[i] = runs[i].plan, result
             progress.refresh()
+            checkpoint()
     finally:
         for future in pending:
             future.cancel()

@@ -4,30 +4,16 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import torch
-from pyro.ops.stats import autocovariance, hpdi, split_gelman_rubin
+from pyro.ops.stats import hpdi, split_gelman_rubin
 from torch import Tensor
+
+from ..kernels.convergence import effective_size
 
 # Split R-hat needs two draws in each half of a chain.
 FEWEST_DRAWS = 4
 _BLOCK_ENTRIES = 1_000_000
 
 Statistics = dict[str, dict[str, Tensor]]
-
-
-def _effective_size(draws: Tensor) -> Tensor:
-    """Geyer's initial monotone sequence estimator, for (chain, draw, coordinate).
-
-    It equals Pyro's ``effective_sample_size``, whose running minimum takes draws² memory.
-    """
-    chains, count = draws.shape[:2]
-    within = total = draws.var(1, correction=0).mean(0)
-    if chains > 1:
-        within, total = within * count / (count - 1), total + draws.mean(1).var(0)
-    correlation = (total - within + autocovariance(draws, dim=1).mean(0)) / total
-    correlation[0] = 1
-    pairs = correlation[: count // 2 * 2].unflatten(0, (-1, 2)).sum(1)
-    later = pairs[1:].clamp(min=0).cummin(0).values.sum(0)
-    return chains * count / (2 * (pairs[0] + later) - 1)
 
 
 def _by_blocks(
@@ -52,7 +38,7 @@ def _mixing(draws: Tensor) -> dict[str, Tensor]:
     if draws.shape[1] < FEWEST_DRAWS:
         return dict.fromkeys(("n_eff", "r_hat"), torch.full_like(draws[0, 0], torch.nan))
     return {
-        "n_eff": _effective_size(draws).masked_fill(undefined, torch.nan),
+        "n_eff": effective_size(draws).masked_fill(undefined, torch.nan),
         "r_hat": split_gelman_rubin(draws).masked_fill(undefined, torch.nan),
     }
 

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyro_riemann import MMALA, RMHMC, MetropolisHastings, ParallelMCMC, SamplingWarning
 from pyro_riemann.warmup.walker import RECORD
-from pyro_riemann.workflow.health import troubles
+from pyro_riemann.workflow.health import advice
 
 from ..kernels import models
 from ..kernels.runs import may_warn_of_failures
@@ -103,9 +103,9 @@ def test_summary_names_the_trouble(sentence, capsys):
 def test_one_chain_whose_energy_drifts_has_low_bfmi():
     records, method = np.zeros((2, 500), RECORD), RMHMC(models.normal).method
     records["accepted"], records["energy"] = 1, np.random.default_rng(0).normal(size=(2, 500))
-    assert not list(troubles({}, 500, records, method, 500))
+    assert not list(advice(records, method, 500))
     records["energy"][1] = records["energy"][1].cumsum()
-    (sentence,) = troubles({}, 500, records, method, 500)
+    (sentence,) = advice(records, method, 500)
     assert sentence.startswith("E-BFMI is 0.0")
 
 

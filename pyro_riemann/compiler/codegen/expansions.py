@@ -25,15 +25,20 @@ def _log1p(x: Node) -> Node:
     return log(one_more) + where(either(eq(one_more, 0.0), eq(x, math.inf)), 0.0, lost)
 
 
+def _decay(x: Node) -> Node:
+    """exp(-|x|), which x and -x share."""
+    return exp(-absolute(x.args[1] if x.op == "mul" and number(x.args[0]) == -1 else x))
+
+
 def _softplus(x: Node) -> Node:
-    small = exp(-absolute(x))
+    small = _decay(x)
     one_more = small + 1.0
     return where(lt(x, 0.0), 0.0, x) + (log(one_more) + (small - (one_more - 1.0)) / one_more)
 
 
 def _sigmoid(x: Node) -> Node:
     """Shares its exponential and its division with the softplus of the same argument."""
-    small = exp(-absolute(x))
+    small = _decay(x)
     return where(lt(x, 0.0), small, 1.0) / (small + 1.0)
 
 
@@ -86,7 +91,7 @@ def _total(x: Node, new: dict[Node, Node]) -> Node:
     if x.op == "mul":
         return _total(x.args[1], new) * (number(x.args[0]) or 0.0)
     argument, count = new[x.args[0]], x.size // _FACTORS
-    factors = flatten(exp(-absolute(argument)) + 1.0)
+    factors = flatten(_decay(argument) + 1.0)
     product = functools.reduce(
         Node.__mul__, (narrow(factors, 0, i * count, count) for i in range(_FACTORS))
     )

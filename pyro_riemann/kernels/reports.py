@@ -1,0 +1,53 @@
+"""How each chain ended under Pyro's runners, and what their reports together say of the run."""
+
+import warnings
+from typing import Any, NamedTuple
+
+from ..target.audit import mismatch_error
+from ..target.sites import Sites
+from ..target.target import Distrust
+from .pyro_runner import PyroRun
+from .tally import Tally
+from .verdict import SamplingWarning, verdict
+
+
+class Report(NamedTuple):
+    """``refutation`` is what an audit found wrong with the compiled code, at any stage."""
+
+    diagnostics: dict[str, Any]
+    tally: Tally
+    sites: Sites
+    refutation: Distrust | None
+
+
+class Ledger:
+    """The reports so far of one run. A kernel that is driven by hand has a run for each chain."""
+
+    def __init__(self, run: PyroRun | None) -> None:
+        self.token, self._reports = run and run.token, dict[int, Report]()
+
+    @property
+    def refutation(self) -> Distrust | None:
+        return next((x.refutation for x in self._reports.values() if x.refutation), None)
+
+    def add(self, report: Report, chain: int | None, failures_count: bool) -> None:
+        """Warn after the last chain. Raise if any chain's draws came from refuted code.
+
+        ``chain`` is None where the chains run in turn, and none is then under way to wait for.
+        """
+        run, reports = PyroRun.current(), self._reports
+        reports[len(reports) if chain is None else chain] = report
+        done, refutation = [reports[i] for i in sorted(reports)], self.refutation
+        finished = run is None or len(done) == run.num_chains
+        wrong = refutation and any(
+            x.diagnostics["compiled"] or x.sites.left_out.keys() - refutation.left_out.keys()
+            for x in done
+        )
+        if refutation and wrong and (finished or chain is None):
+            error = mismatch_error(refutation)
+            error.samples = run.keep_draws([x.diagnostics for x in done]) if run else None
+            raise error
+        if finished:
+            reports.clear()
+            if sentences := verdict([x.tally for x in done], report.sites, failures_count):
+                warnings.warn(" ".join(sentences), SamplingWarning, stacklevel=3)

@@ -1,0 +1,148 @@
+"""Torch's bijections onto bounded supports, in forms that keep both tails.
+
+They are the same maps, so unconstrained values mean what they mean for NUTS. But torch clips each
+sigmoid, which cuts off all the mass within a rounding error of a bound.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributions import Transform, biject_to, constraints, transforms
+from torch.distributions.utils import vec_to_tril_matrix
+from torch.nn.functional import logsigmoid, pad
+
+# From about this unconstrained value on, 1 - sigmoid has under ten right digits in float64.
+_SATURATED = 15.0
+# And from this one on, an exponential underflows.
+_UNDERFLOW = 700.0
+
+
+class Interval(Transform):
+    """low + (high - low) sigmoid(x)."""
+
+    domain, bijective, sign = constraints.real, True, 1
+
+    def __init__(self, low: Tensor | float, high: Tensor | float) -> None:
+        super().__init__()
+        self.low, self.high, self.codomain = low, high, constraints.interval(low, high)
+
+    def with_cache(self, cache_size: int = 1) -> Transform:
+        return self
+
+    def _bounds(self, like: Tensor) -> Any:
+        """A Python number takes the site's dtype, as it does in the distribution."""
+        return (x if isinstance(x, Tensor) else like.new_tensor(x) for x in (self.low, self.high))
+
+    def _call(self, x: Tensor) -> Tensor:
+        low, high = self._bounds(x)
+        return low + (high - low) * x.sigmoid()
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        low, high = self._bounds(y)
+        least = torch.finfo(y.dtype).eps * (high - low)
+        below, above = (gap.where(~(gap <= 0), least).log() for gap in (y - low, high - y))
+        return below - above
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        low, high = self._bounds(x)
+        return (high - low).log() + logsigmoid(x) + logsigmoid(-x)
+
+
+class Simplex(transforms.StickBreakingTransform):
+    """Stick-breaking, in logarithms."""
+
+    @staticmethod
+    def _offsets(x: Tensor) -> Tensor:
+        return torch.arange(x.shape[-1], 0, -1, dtype=x.dtype, device=x.device).log()
+
+    def _logs(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Of each break's share of the stick, and of the stick that is left after it."""
+        logits = x - self._offsets(x)
+        return logsigmoid(logits), logsigmoid(-logits).cumsum(-1)
+
+    def _call(self, x: Tensor) -> Tensor:
+        share, left = self._logs(x)
+        return (pad(share, (0, 1)) + pad(left, (1, 0))).exp()
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        y = y.clamp(min=torch.finfo(y.dtype).tiny)
+        left = y.flip(-1).cumsum(-1).flip(-1)[..., 1:]
+        return y[..., :-1].log() - left.log() + self._offsets(left)
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        share, left = self._logs(x)
+        return (share + left).sum(-1)
+
+
+class CorrelationFactor(transforms.CorrCholeskyTransform):
+    """Signed stick-breaking along each row, in logarithms."""
+
+    @staticmethod
+    def _logs(x: Tensor) -> tuple[Tensor, Tensor]:
+        """Of 1 - tanh² x, and of the squared length that is left for each entry of a row."""
+        shrinkage = logsigmoid(2 * x) + logsigmoid(-2 * x) + 2 * x.new_tensor(2.0).log()
+        return shrinkage, pad(vec_to_tril_matrix(shrinkage, -1).cumsum(-1)[..., :-1], (1, 0))
+
+    def _call(self, x: Tensor) -> Tensor:
+        left, signed = self._logs(x)[1], vec_to_tril_matrix(x.tanh(), -1)
+        return (signed + torch.eye(left.shape[-1], dtype=x.dtype, device=x.device)) * (
+            left / 2
+        ).exp()
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor, intermediates: Any = None) -> Tensor:
+        shrinkage, left = self._logs(x)
+        return shrinkage.sum(-1) + left.tril(-1).sum((-2, -1)) / 2
+
+
+class RoundedInterval(Interval):
+    """For draws: the nearest number of their dtype that lies strictly inside."""
+
+    def _call(self, x: Tensor) -> Tensor:
+        low, high = (bound.detach().to(x.dtype) for bound in self._bounds(x))
+        gap = (high.double() - low.double()) * (-x.double().abs()).sigmoid()
+        value = torch.where(x < 0, low.double() + gap, high.double() - gap).to(x.dtype)
+        tiny = torch.finfo(x.dtype).tiny
+        lowest = torch.maximum(low.nextafter(high), low + tiny)
+        return value.clamp(lowest, torch.minimum(high.nextafter(low), high - tiny))
+
+
+class RoundedSimplex(Simplex):
+    """For draws: no component is rounded to zero."""
+
+    def _call(self, x: Tensor) -> Tensor:
+        return super()._call(x.double()).to(x.dtype).clamp(min=torch.finfo(x.dtype).tiny)
+
+
+def onto(support: Any, for_draws: bool = False) -> Transform:
+    """``biject_to``, with the forms above."""
+    if isinstance(support, constraints.independent):
+        base = onto(support.base_constraint, for_draws)
+        return transforms.IndependentTransform(base, support.reinterpreted_batch_ndims)
+    if isinstance(support, constraints.interval | constraints.half_open_interval):
+        kind = RoundedInterval if for_draws else Interval
+        return kind(support.lower_bound, support.upper_bound)
+    if isinstance(support, type(constraints.simplex)):
+        return RoundedSimplex() if for_draws else Simplex()
+    if isinstance(support, type(constraints.corr_cholesky)):
+        return CorrelationFactor()
+    return biject_to(support)
+
+
+def unwrapped(bijection: Transform) -> Transform:
+    """The map of one entry, or of one vector or matrix where the support ties entries together."""
+    while isinstance(bijection, transforms.IndependentTransform):
+        bijection = bijection.base_transform
+    return bijection
+
+
+def precise_range(bijection: Transform) -> float:
+    """How far from zero an unconstrained value may lie for float64 to hold its image well."""
+    bijection = unwrapped(bijection)
+    if bijection == transforms.identity_transform:
+        return torch.inf
+    support = getattr(bijection.codomain, "base_constraint", bijection.codomain)
+    bounded = constraints.interval, type(constraints.simplex), type(constraints.corr_cholesky)
+    parts = getattr(bijection, "parts", ())
+    squashes = any(isinstance(part, transforms.SigmoidTransform) for part in parts)
+    return _SATURATED if squashes or isinstance(support, bounded) else _UNDERFLOW
