@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiler.function import Flag
-from .target.audit import Extremes, Mismatch
+from .target.audit import Extent, Mismatch, Stage
 from .target.target import Distrust
 from .warmup.adaptation import Warmup
 from .warmup.motion import Tuning
@@ -53,8 +53,10 @@ class Chain:
         self._warmup = Warmup(program, warmup_steps, self.flag, self._choices)
         self._start: np.ndarray | Snapshot | None = start
         self._steps_per_draw, self._scouts = 64.0, warmup_steps >= _MIN_WARMUP_TO_SCOUT
-        self._made, self._extremes = 0, Extremes(program.target.sites)
-        self._audits_due = [_ARRIVED * warmup_steps, warmup_steps] * audited
+        self._made, self._extent = 0, Extent(program.target.sites.size)
+        self._arrival = int(_ARRIVED * warmup_steps)
+        due: list[tuple[int, Stage]] = [(self._arrival, "arrived"), (warmup_steps, "warm")]
+        self._audits_due = due * audited
 
     def begin(self) -> None:
         """Build whatever the first transition needs."""
@@ -63,6 +65,9 @@ class Chain:
             return
         self._connect_export()
         if not isinstance(start, Snapshot):
+            if self._audits_due:
+                self._extent.add(start[None])
+                self._audit("start")
             return warmup.begin(self._scouted(start) if self._scouts else start)
         _, walker = self.program.first, warmup.new_walker(start.metric)
         assert walker is not None
@@ -84,15 +89,15 @@ class Chain:
         self._warmup.retarget(program)
         self._connect_export()
 
-    def _audit(self, gradient: bool) -> None:
-        extremes, self._extremes = self._extremes, Extremes(self.program.target.sites)
-        if len(extremes.draws):
-            self.program.audit.check(extremes, gradient)
+    def _audit(self, stage: Stage) -> None:
+        if len(self._extent.draws):
+            self.program.audit.check(self._extent, stage)
+        self._extent = Extent(self.program.target.sites.size)
 
     def refutation(self) -> Distrust | None:
-        """What is wrong with the density at the draws since the last audit, if anything."""
+        """What is wrong with the density where the chain has been, if anything."""
         try:
-            self._audit(gradient=False)
+            self._audit("done")
         except Mismatch as mismatch:
             return mismatch.distrust
         return None
@@ -154,20 +159,16 @@ class Chain:
         self.begin()
         warmup, size = self._warmup, self.program.target.sites.size
         while count > 0:
-            while self._audits_due and self._made >= self._audits_due[0] and not warmup.hidden:
-                del self._audits_due[0]
-                self._audit(gradient=True)
+            while self._audits_due and self._made >= self._audits_due[0][0] and not warmup.hidden:
+                self._audit(self._audits_due.pop(0)[1])
             window = warmup.window
             room = window.length - window.seen if window else count
             length = min(warmup.hidden or count, room, max(_BATCH_ENTRIES // size, 1))
             draws = self._noise.standard_normal((length, size))
             records = warmup.walker.run(draws)
             draws, hidden = draws[: len(records)], warmup.hidden > 0
-            # Up to the first audit only the last draw counts, since the rest may lie far out.
-            if len(self._audits_due) == 2:
-                self._extremes.draws = draws[-1:].copy()
-            else:
-                self._extremes.add(draws)
+            if self._made + length >= self._arrival:
+                self._extent.add(draws[max(self._arrival - self._made - 1, 0) :])
             if len(records) and not hidden and (self._export is None or not self.flag.cell[0]):
                 sink(np.array([*map(self._export, draws)]) if self._export else draws, records)
             self.flag.check()

@@ -316,7 +316,7 @@ class Kernel(MCMCKernel):
             return diagnostics
         sheltered(feed.audit)
         report, chain = (
-            Report(diagnostics, tally, target.boundary, feed.refutation),
+            Report(diagnostics, tally, target.boundary, feed.refutation, target.distrust),
             self._origin.chain,
         )
         if chain is not None:

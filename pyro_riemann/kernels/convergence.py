@@ -68,7 +68,7 @@ def convergence(draws: np.ndarray) -> Convergence:
 
 
 def screen(chains: Sequence[np.ndarray], origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rough R-hat and ESS of every coordinate, from counts in batches, with no sorting of all draws.
+    """Rough R-hat and ESS of every coordinate, from counts in batches, with little sorting.
 
     Each chain's draws, of which there must be ``_BATCHES``, are offsets from its origin.
     """

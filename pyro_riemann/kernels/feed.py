@@ -78,10 +78,10 @@ class Feed:
 
     def _advance(self, params: Params) -> list[tuple[np.ndarray, ...]]:
         chain, batches = self.chain, []
-        chain.begin()
         if self._moved:
             self._follow(params)
-        count = chain.batch_size if chain.program.target.compiled and not self._moved else 1
+        count = 1 if self._moved else chain.batch_size
+        count = count if chain.program.target.compiled else 1
         chain.advance(min(count, self._warmup_left or count), lambda *x: batches.append(x))
         return batches
 
@@ -89,13 +89,14 @@ class Feed:
         """Go on from these values, under the model and its data as they are now."""
         chain, target = self.chain, self.chain.program.target
         if target.compiled and target.has_changed():
-            distrust = Distrust("its data change during the run", target.sites.left_out)
+            distrust = target.distrusted("its data change during the run")
             chain.retarget(chain.program.distrusting(distrust))
             target = chain.program.target
         position = from_params(target, params, "params").numpy()
-        chain.move_to(position)
         if not target.compiled:
             self.transforms = target.transforms(position)
+        chain.begin()
+        chain.move_to(position)
 
     def _warm_up_again(self, distrust: Distrust) -> None:
         """Repeat the warm-up steps that Pyro has taken, out of its sight and on the live model."""

@@ -12,12 +12,13 @@ from .verdict import SamplingWarning, verdict
 
 
 class Report(NamedTuple):
-    """``refutation`` is what an audit found wrong with the compiled code, at any stage."""
+    """``refutation`` is what an audit found wrong, and ``distrust`` what the draws allowed for."""
 
     diagnostics: dict[str, Any]
     tally: Tally
     sites: Sites
     refutation: Distrust | None
+    distrust: Distrust | None
 
 
 class Ledger:
@@ -28,7 +29,7 @@ class Ledger:
 
     @property
     def refutation(self) -> Distrust | None:
-        return next((x.refutation for x in self._reports.values() if x.refutation), None)
+        return next((x.refutation for x in reversed(self._reports.values()) if x.refutation), None)
 
     def add(self, report: Report, chain: int | None, failures_count: bool) -> None:
         """Warn after the last chain. Raise if any chain's draws came from refuted code.
@@ -40,8 +41,7 @@ class Ledger:
         done, refutation = [reports[i] for i in sorted(reports)], self.refutation
         finished = run is None or len(done) == run.num_chains
         wrong = refutation and any(
-            x.diagnostics["compiled"] or x.sites.left_out.keys() - refutation.left_out.keys()
-            for x in done
+            x.distrust is None or not x.distrust.has_layout_of(refutation) for x in done
         )
         if refutation and wrong and (finished or chain is None):
             error = mismatch_error(refutation)

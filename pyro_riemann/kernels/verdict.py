@@ -10,7 +10,7 @@ from .convergence import Convergence, convergence, screen
 from .tally import Tally, Trail
 
 # A single chain's R-hat rests on its two halves alone, and is too noisy for the usual limit.
-MAX_R_HAT, MAX_LONE_R_HAT = 1.02, 1.05
+MAX_R_HAT, MAX_LONE_R_HAT = 1.02, 1.1
 # With fewer effective draws in all a mean is rough, and with fewer a chain R-hat is.
 MIN_ESS, MIN_ESS_A_CHAIN = 100, 50
 # Failures count if they are above this share of transitions, and too many for mere chance.

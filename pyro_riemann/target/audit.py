@@ -1,7 +1,8 @@
 """Checks at a chain's own draws, which catch whatever the tracer or the compiler got wrong."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any, Literal
 
 import numpy as np
 from torch import Tensor
@@ -9,11 +10,18 @@ from torch import Tensor
 from ..compiler.function import Function
 from .isolation import LOCK
 from .padding import mattering_padding
-from .sites import Sites
 from .target import Distrust, Target
 
-# The extremes of this many coordinates are checked. Each new one costs a run of the live model.
-_WATCHED = 6
+# Each point costs a run of the live model. So a run's first chain shows this many draws at each
+# stage, and a box that outgrows the one checked by less than this share of its width is passed.
+_DRAWS, _MARGIN = 3, 0.2
+# The draws that are shown lie this many transitions apart.
+_SPACING = 4
+# What a model may raise at a point that no chain has visited.
+_REFUSALS = (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError)
+
+# A chain is at its start, has reached the mass, has finished warm-up, or has made its draws.
+Stage = Literal["start", "arrived", "warm", "done"]
 
 
 class MismatchError(RuntimeError):
@@ -36,74 +44,84 @@ class Mismatch(Exception):
 def mismatch_error(distrust: Distrust) -> MismatchError:
     return MismatchError(
         f"The draws are not from this model's posterior: {distrust.reason}. If the model's data "
-        "changed during the run, call `clear_cache()` after each change. Otherwise run it again "
-        "with `compile=False`. The draws are kept in the runner, and in this error's `samples`."
+        "changed during the run, call `clear_cache()` after each change. Otherwise lengthen "
+        "warm-up, which then finds and mends this, or pass `compile=False`. The draws are kept in "
+        "the runner, and in this error's `samples`."
     )
 
 
-def watched_columns(sites: Sites) -> np.ndarray:
-    """Each site's first coordinate, the smallest sites first, and then their later ones."""
-    by_size = sorted(sites, key=lambda site: site.size)
-    columns = [x.start + i for i in range(_WATCHED) for x in by_size if i < x.size]
-    return np.array(columns[:_WATCHED], int)
+class Extent:
+    """Where a chain has been: the box around its draws, and the last few of them."""
 
-
-class Extremes:
-    """The last draw, and those that lie furthest out in each watched coordinate.
-
-    A value that was frozen at the start is most likely wrong at one of them.
-    """
-
-    def __init__(self, sites: Sites) -> None:
-        self._columns, self.draws = watched_columns(sites), np.zeros((0, sites.size))
+    def __init__(self, size: int) -> None:
+        self.low, self.high = np.full(size, np.inf), np.full(size, -np.inf)
+        self.draws = np.zeros((0, size))
 
     def add(self, draws: np.ndarray) -> None:
-        def outermost(rows: np.ndarray) -> np.ndarray:
-            watched = rows[:, self._columns]
-            return rows[np.unique([*watched.argmin(0), *watched.argmax(0), len(rows) - 1])]
-
         if len(draws):
-            self.draws = outermost(np.concatenate([self.draws, outermost(draws)]))
+            self.low = np.minimum(self.low, draws.min(0))
+            self.high = np.maximum(self.high, draws.max(0))
+            self.draws = np.concatenate([self.draws, draws[-_DRAWS * _SPACING :]])
+            self.draws = self.draws[-_DRAWS * _SPACING :]
+
+    @property
+    def recent(self) -> list[np.ndarray]:
+        """Some of the draws, the last one first."""
+        return list(self.draws[::-_SPACING])
+
+    def exceeds(self, other: "Extent") -> bool:
+        margin = _MARGIN * (other.high - other.low).clip(0)
+        return bool(
+            (self.low < other.low - margin).any() or (self.high > other.high + margin).any()
+        )
 
 
 class Audit:
-    """One run's checks of ``function``. A draw within the range of those checked is passed over.
+    """One run's checks of ``function``. Its chains share what has been checked.
 
-    ``surroundings`` sets up whatever global state the live model needs.
+    Besides draws it takes two corners of their box. A value that was frozen at the start is then
+    wrong at one of them if it changes anywhere along any one coordinate's range, however rare.
+
+    ``surroundings`` sets up whatever global state the live model needs. No check ``is_possible``
+    once the live model has other data than the code.
     """
 
     def __init__(self, target: Target, function: Function) -> None:
         self._target, self._function = target, function
-        self._columns = watched_columns(target.sites)
-        self._low = np.full(len(self._columns), np.inf)
-        self._high = -self._low
-        self._knows_gradient = function.size == 1
+        self._checked, self._stages = Extent(target.sites.size), set[Stage]()
+        self.is_possible = True
         self.surroundings: Callable[[], AbstractContextManager[None]] = nullcontext
 
-    def _novel(self, draws: np.ndarray) -> Sequence[np.ndarray]:
-        watched = draws[:, self._columns]
-        novel = np.array(((watched < self._low) | (watched > self._high)).any(1))
-        novel[-1] = True
-        self._low = np.minimum(self._low, watched.min(0))
-        self._high = np.maximum(self._high, watched.max(0))
-        return list(draws[novel])
-
-    def check(self, extremes: Extremes, gradient: bool) -> None:
-        """Raise ``Mismatch`` if the density is wrong, or with ``gradient`` if that is."""
-        target = self._target
-        if not (target.compiled or target.sites.left_out):
+    def check(self, extent: Extent, stage: Stage) -> None:
+        """Raise ``Mismatch`` if the density is wrong, or early in warm-up if its gradient is."""
+        if not self.is_possible:
             return
         with LOCK, self.surroundings():
-            points = self._novel(extremes.draws)
-            for point in points:
-                if names := mattering_padding(target.model, point):
-                    reason = f"entries of {names} that seemed to be padding change its density"
-                    raise Mismatch(Distrust(reason, {}))
-            if not target.compiled:
-                return
-            fault = target.fault_at(self._function, points)
-            if gradient and not (fault or self._knows_gradient):
-                fault = target.gradient_fault_at(self._function, list(extremes.draws[::-1][:3]))
-                self._knows_gradient = True
+            first, draws = stage not in self._stages, extent.recent
+            settled = stage in ("warm", "done")
+            # A chain's last draw always counts, in case the data have changed under it.
+            for draw in draws[: _DRAWS if first and settled else first or stage == "done"]:
+                self._compare(draw)
+            if settled and (first or extent.exceeds(self._checked)):
+                for corner in (extent.low, extent.high):
+                    with suppress(*_REFUSALS):
+                        self._compare(corner)
+                self._checked.add(np.array([extent.low, extent.high]))
+            early = stage in ("arrived", "warm") and self._stages <= {"start"}
+            if early and self._target.compiled and self._function.size > 1:
+                self._refute(self._target.gradient_fault_at(self._function, draws))
+            self._stages.add(stage)
+
+    def _refute(self, fault: str | None, **changes: Any) -> None:
         if fault:
-            raise Mismatch(Distrust(fault, target.sites.left_out))
+            raise Mismatch(self._target.distrusted(fault)._replace(**changes))
+
+    def _compare(self, point: np.ndarray) -> None:
+        target = self._target
+        if names := mattering_padding(target.model, point):
+            self._refute(f"what seemed to be padding in {names} changes its density", left_out={})
+        if target.compiled:
+            self._refute(target.fault_at(self._function, point))
+        elif moved := target.moved_supports(point):
+            dependent = frozenset(moved | target.dependent)
+            self._refute(f"the support of {sorted(moved)} moves", dependent=dependent)

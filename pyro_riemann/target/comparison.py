@@ -71,14 +71,17 @@ def wrong_factor(
     """
     labels, total = trace.evaluation.labels, potential(point)[0]
     live = model.observed(point, factor_values)
+    if not np.isfinite(total) and (live is None or not np.isfinite(live).all()):
+        return None
     if live is None or len(live) != len(labels):
         return _changed_factor(model, trace, point)
     if abs(total - live.sum()) + np.spacing(np.abs(live).sum()) <= _NATS:
         return None
     rounding = cache(lambda: rounding_errors(model, point, live))
     literal = _values(_literal_factors(trace), trace, point)
-    if _differ(literal, live).any() or not np.isfinite(live).all():
-        wrong = np.flatnonzero(_differ(literal, live, rounding()))
+    doubtful = _differ(literal, live).any()
+    if doubtful or not np.isfinite(live).all():
+        wrong = np.flatnonzero(doubtful and _differ(literal, live, rounding()))
         if label := labels[wrong[0]] if len(wrong) else _changed_factor(model, trace, point):
             return label
     factors = [trace.read(factor.energy) for factor in trace.evaluation.factors]

@@ -52,7 +52,7 @@ def _parameters(distribution: Any) -> dict[str, tuple[Tensor, Any]]:
 
 
 def _parameter(site: Message, only_nan: bool) -> str | None:
-    """A parameter that is NaN, or else infinite or out of its range, in a row that is not masked."""
+    """A parameter that is NaN, or else infinite or out of its range, in an unmasked row."""
     base = [*layers(site["fn"])][-1]
     for name, (value, constraint) in _parameters(base).items():
         axes = max(value.dim() - len(base.batch_shape), constraint.event_dim)

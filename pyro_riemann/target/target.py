@@ -1,4 +1,4 @@
-"""A density as the sampler sees it: traced, checked against the live model, and compiled."""
+"""A density as the sampler sees it: traced and compiled, or else run live."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -30,14 +30,20 @@ from .trace import Trace, images
 _FROM_THE_GRAPH = ("fast_energy", "value", "potential", "gradient_is_exact", "probes")
 # Compiled and live values of a derived quantity may differ by this share.
 _DERIVED_SHARE = 1e-5
+# The distances from the first point at which an uncompiled model's supports are compared.
+_SPREADS = (0.1, 1.0, 1.0, 2.0, 2.0)
 _WRONG_GRADIENT = "its traced gradient is wrong"
 
 
 class Distrust(NamedTuple):
-    """Why a model must run uncompiled, and the entries that are still ``left_out``."""
+    """Why a model must run uncompiled, with what is then ``left_out`` and ``dependent``."""
 
     reason: str
     left_out: Mapping[str, np.ndarray]
+    dependent: frozenset[str]
+
+    def has_layout_of(self, other: "Distrust") -> bool:
+        return self.left_out.keys() == other.left_out.keys() and self.dependent == other.dependent
 
 
 class Target:
@@ -58,9 +64,13 @@ class Target:
                 self._record({})
         self.position, self.energy = self.trace.position, self.trace.energy
         self.obstacle = distrust.reason if distrust else self.trace.obstacle
-        self.dependent = self.trace.dependent | (
-            self._moving_supports() if self.obstacle else set()
-        )
+        self.dependent = self.trace.dependent.union(distrust.dependent if distrust else ())
+        self._images: dict[str, Tensor] | None = None
+        if self.obstacle and density.bijections:
+            # With no complete graph, a moving support shows only by moving the latents.
+            shifts = np.random.default_rng(0).standard_normal((len(_SPREADS), self.sites.size))
+            for spread, shift in zip(_SPREADS, shifts):
+                self.dependent |= self.moved_supports(self._example.numpy() + spread * shift)
         if any(site.device.type != "cpu" for site in self.sites):
             self.obstacle = "it is not on the CPU"
         maps, moving = density.bijections, self.dependent
@@ -77,27 +87,30 @@ class Target:
             self.trace = Trace(self.density, self.sites, self._example)
         self.model = LiveModel(self.density, self.sites, self.trace.promotes)
 
-    def _moving_supports(self) -> set[str]:
-        """With no complete graph, a moving support shows only by moving the latents."""
-        rng, moving = np.random.default_rng(0), set()
-        first: dict[str, Tensor] = {}
-        for spread in (0.0, 0.1, 1.0, 1.0, 2.0, 2.0) if self.density.bijections else ():
-            shift = spread * torch.from_numpy(rng.standard_normal(self.sites.size))
-            found = self.model.observed(self._example + shift, images) or {}
-            first = first or found
-            moving |= {name for name in found if not found[name].equal(first[name])}
-        return moving
+    def moved_supports(self, point: np.ndarray) -> set[str]:
+        """The sites that are not ``dependent``, and yet have another support at this point."""
+        usual = self._images = self._images or self.model.observed(self._example, images) or {}
+        found = self.model.observed(point, images) or {}
+        self._images = usual or found
+        return {
+            k for k in usual.keys() & found.keys() if not found[k].equal(usual[k])
+        } - self.dependent
+
+    def distrusted(self, reason: str) -> Distrust:
+        return Distrust(reason, self.sites.left_out, frozenset(self.dependent))
 
     def transforms(self, position: np.ndarray | None = None) -> dict[str, Transform]:
         """From constrained to unconstrained, as Pyro expects.
 
         Given a position, they are those of the model and its data as they are now.
         """
-        density = self.density
-        sites = None if position is None else self.model.at(position, lambda x: x.latent_sites)
+        sites = self.density.prototype
+        if position is not None:
+            found = self.model.at(position, lambda x: (x.latent_sites, images(x)))
+            sites, self._images = found or (sites, self._images)
         return {
             name: identity_transform if name in self.dependent else bijection.inv
-            for name, bijection in density.transforms(sites or density.prototype).items()
+            for name, bijection in self.density.transforms(sites).items()
         }
 
     @property
@@ -134,13 +147,10 @@ class Target:
     def live_value(self) -> Function:
         return self.model.callback([self.position], 1, self.model.energy)
 
-    def fault_at(self, function: Function, points: Sequence[np.ndarray]) -> str | None:
+    def fault_at(self, function: Function, point: np.ndarray) -> str | None:
         """How a compiled potential departs from the live model's, in words."""
-        call = function.instance()
-        for point in points:
-            if label := wrong_factor(self.model, self.trace, call, point):
-                return f"its compiled code and the model itself give {label} different densities"
-        return None
+        label = wrong_factor(self.model, self.trace, function.instance(), point)
+        return label and f"its compiled code and the model itself give {label} different densities"
 
     def gradient_fault_at(self, function: Function, points: Sequence[np.ndarray]) -> str | None:
         call = function.instance()
@@ -148,16 +158,13 @@ class Target:
         return None if right or has_gradient(self.model, call, points) else _WRONG_GRADIENT
 
     def _compile(self, outputs: Callable[[Node], list[Node]]) -> Function | None:
-        """Compile, and trust the result only if its potential is that of the live model."""
         if self.energy is None or not self.compiled:
             return None
         try:
-            function = self.build([self.position], outputs(self.fast_energy))
+            return self.build([self.position], outputs(self.fast_energy))
         except Untraceable as reason:
             self.obstacle = str(reason)
             return None
-        self.obstacle = self.fault_at(function, self.probes[:1])
-        return None if self.obstacle else function
 
     @cached_property
     def value(self) -> Function:

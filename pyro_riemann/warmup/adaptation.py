@@ -70,8 +70,9 @@ class Warmup:
         """Go on with all that has been fitted, under another density over the same coordinates."""
         program.take_metrics(self._program)
         self._program = program
-        for walker in (self.walker, *(self._set_aside or ())[:1]):
-            walker.retarget(program)
+        if self._tried:
+            for walker in (self.walker, *(self._set_aside or ())[:1]):
+                walker.retarget(program)
 
     def _enter(self, name: str, draws: np.ndarray, draw: np.ndarray) -> bool:
         """Go over to a metric, fitted to these draws, if it is valid at the current one."""

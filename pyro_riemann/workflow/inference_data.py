@@ -10,7 +10,7 @@ from pyro.distributions import Delta
 from torch import Tensor
 
 from ..engine.state import CAUSES, OK
-from ..target.audit import Extremes
+from ..metrics.geometry import thinned
 from ..target.density import Evaluation
 from ..target.isolation import LOCK
 from ..target.masks import Message
@@ -18,6 +18,8 @@ from ..target.sites import Sites
 from ..target.start import from_params
 from ..target.target import Target
 
+# Compiled derived quantities are compared with the live model's at this many outermost draws.
+_CHECKED_DRAWS = 24
 _STATISTICS = {
     "energy": ("energy", float),
     "step_size": ("step_size", float),
@@ -130,10 +132,11 @@ def _derived(
                 for x in positions
             ]
         )
-    extremes = Extremes(target.sites)
-    extremes.add(positions)
+    outermost = np.unique([positions.argmin(0), positions.argmax(0)])
     with LOCK:
-        function = target.function_of(extract, layout.size, list(extremes.draws)).instance()
+        function = target.function_of(
+            extract, layout.size, list(thinned(positions[outermost], _CHECKED_DRAWS))
+        ).instance()
     values = np.empty((len(positions), layout.size))
     for row, position in zip(values, positions):
         row[:] = function(position)

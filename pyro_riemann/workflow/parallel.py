@@ -28,7 +28,7 @@ from ..warmup.method import check_number
 from ..warmup.program import Program
 from .health import advice
 from .inference_data import to_arviz
-from .remote import Recipe, pack
+from .remote import ChangedError, Recipe, pack
 from .runs import Plan, Run, single_threaded_blas
 from .scheduling import Progress, on_executor, on_threads
 from .statistics import mixing, summarise, table
@@ -131,33 +131,32 @@ class ParallelMCMC(MCMC):
         self._forget_run()
         self._args = tuple(x.detach() if isinstance(x, Tensor) else x for x in args)
         self._kwargs = kwargs
-        starts = sheltered(self._prepare)
-        try:
-            self._sample(sheltered(partial(self._new_runs, starts)), self._requested)
-        except Mismatch as mismatch:
-            runs = sheltered(partial(self._new_runs, starts, mismatch.distrust))
-            self._sample(runs, self._requested)
+        (program, starts), distrust = sheltered(self._prepare), None
+        while True:
+            runs = sheltered(partial(self._new_runs, program, starts, distrust))
+            try:
+                return self._sample(runs, self._requested)
+            except Mismatch as mismatch:
+                distrust = mismatch.distrust
 
-    def _prepare(self) -> list[tuple[np.ndarray, int]]:
-        """Trace the model. Returns each chain's start and seed."""
+    def _prepare(self) -> tuple[Program, list[tuple[np.ndarray, int]]]:
+        """Trace the model, and draw each chain's start and seed."""
         kernel, example = self.kernel, self._starts[0]
         with LOCK:
             state = torch.get_rng_state().numpy()
-            self._program = program = kernel.prepare(self._args, self._kwargs, example)
+            program = kernel.prepare(self._args, self._kwargs, example)
             target = program.target
             target.sites.checked(self._save_params or (), "save_params")
             starts = [kernel.draw_start(program, params) for params in self._starts]
         where = target.density.dtype, state, target.start, target.probes
         self._recipe = Recipe(self._args, self._kwargs, example, *where)
-        return starts
+        return program, starts
 
     def _new_runs(
-        self, starts: list[tuple[np.ndarray, int]], distrust: Distrust | None = None
+        self, first: Program, starts: list[tuple[np.ndarray, int]], distrust: Distrust | None
     ) -> list[Run]:
         """With ``distrust``, they set out again on the live model."""
-        assert self._program is not None
-        first = self._program.target
-        program = self._program = self._program.distrusting(distrust) if distrust else self._program
+        program = self._program = first.distrusting(distrust) if distrust else first
         target, given = program.target, self._given_transforms
         self._sites = sites = target.boundary
         names = sites.by_name if self._save_params is None else self._save_params
@@ -176,7 +175,7 @@ class ParallelMCMC(MCMC):
         columns = np.flatnonzero(sites.mask(names))
         plan = Plan(self.warmup_steps, self.thinning, columns, self._hook_fn, len(starts))
         return [
-            Run(i, target.sites.convert(start, first.sites), seed, plan)
+            Run(i, target.sites.convert(start, first.target.sites), seed, plan)
             for i, (start, seed) in enumerate(starts if target.sites.size else ())
         ]
 
@@ -185,6 +184,17 @@ class ParallelMCMC(MCMC):
         rebuilt = self._recipe.build(self.kernel)
         self._program = self._program or rebuilt
         return self._program
+
+    def _resume(self) -> None:
+        """Machine code and a packed job hold their own data, whatever became of the user's."""
+        if self._job is not None:
+            return
+        try:
+            self._verified().audit.is_possible = True
+        except ChangedError:
+            if self._program is None or not self._program.target.compiled:
+                raise
+            self._program.audit.is_possible = False
 
     def extend(self, num_samples: int) -> None:
         """Add draws to each chain, as if the run had been that much longer."""
@@ -197,7 +207,7 @@ class ParallelMCMC(MCMC):
                 "have changed since, so its chains cannot go on. Call `run` to start afresh"
             )
         self._raise_if_refuted()
-        sheltered(self._verified)
+        sheltered(self._resume)
         self._sample(self._runs, self.num_samples + count)
 
     def _schedule(self, runs: list[Run]) -> None:

@@ -26,6 +26,10 @@ except ImportError:
     from pickle import dumps
 
 
+class ChangedError(RuntimeError):
+    """A run's model or data are not those with which it began."""
+
+
 class Recipe(NamedTuple):
     """All that it takes to build a run's program again, from its kernel.
 
@@ -52,7 +56,7 @@ class Recipe(NamedTuple):
             if target.sites.size != len(self.start) or (
                 known is not None and not known.matches(Fingerprint.of(target), same_machine)
             ):
-                raise RuntimeError(
+                raise ChangedError(
                     "the model or its data have changed since this run began, or differ in this "
                     "process. Restore them, or call `run` to start afresh"
                 )

@@ -116,6 +116,29 @@ def test_impossible_observation(kernel_class, value):
     assert str(value) in message.lower()
 
 
+SPOILED = torch.tensor([1.0, torch.nan, 2.0])
+LIKELIHOODS = {
+    "`loc` = nan at index [1]": lambda z: dist.Normal(z * SPOILED, 1.0),
+    "`scale` = -1 at index [2]": lambda z: dist.Normal(z, torch.tensor([1.0, 1.0, -1.0])),
+    "`loc` = inf at index [0]": lambda z: dist.Normal(z + 1 / torch.arange(3.0), 1.0),
+    "`rate` = nan at index [1]": lambda z: dist.Poisson((z * SPOILED).exp()),
+    "`logits` = nan at index [1]": lambda z: dist.Bernoulli(logits=z * SPOILED).to_event(1),
+    "`high` = nan at index [1]": lambda z: dist.Uniform(0.0, 2 + z.exp() * SPOILED),
+    "`loc` = [": lambda z: dist.MultivariateNormal(z * SPOILED, torch.eye(3)),
+}
+
+
+@pytest.mark.parametrize("words", LIKELIHOODS)
+def test_a_bad_parameter_is_blamed_and_not_the_observation(words):
+    def model():
+        likelihood = LIKELIHOODS[words](pyro.sample("z", dist.Normal(0.0, 1.0)))
+        pyro.sample("y", likelihood, obs=torch.ones(3))
+
+    message = refusal(lambda: RMHMC(model))
+    assert f"site 'y' has the parameter {words}" in message
+    assert "observes" not in message
+
+
 def test_density_that_is_nowhere_finite(kernel_class):
     def model():
         x = pyro.sample("x", dist.Normal(0.0, 1.0))

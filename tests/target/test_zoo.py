@@ -73,6 +73,8 @@ def test_potential_and_gradient(name):
             if not name.startswith(CUT):
                 slopes = torch.autograd.grad(energy, list(params.values()), materialize_grads=True)
                 expected = torch.cat([slope.reshape(-1) for slope in slopes]).numpy()
+                assert not expected[~target.sites.kept].any()
+                expected = expected[target.sites.kept]
                 known = np.isfinite(expected)
                 assert_close(result[1:][known], expected[known], tolerance)
 

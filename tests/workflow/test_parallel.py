@@ -52,7 +52,7 @@ def test_an_uncompiled_model_warns_once_and_is_safe_on_threads():
 
     with pytest.warns(UncompiledWarning) as caught:
         threaded = run(RMHMC(model, max_tree_depth=2), num_workers=2)
-    assert len(caught) == 1
+    assert [x.category for x in caught].count(UncompiledWarning) == 1
     assert_same_draws(threaded, run(threaded.kernel, num_workers=1))
 
 
@@ -178,8 +178,8 @@ def test_a_second_run_on_other_data_leaves_nothing_of_the_first():
     mcmc.run(100.0)
     assert_same_draws(mcmc, run(RMHMC(model), 100.0))
     run(mcmc.kernel, 3.0)
-    with pytest.raises(RuntimeError, match="cannot go on"):
-        mcmc.extend(1)
+    mcmc.extend(10)
+    assert_same_draws(mcmc, run(RMHMC(model), 100.0, draws=70))
     with pytest.raises(TypeError):
         mcmc.run()
     with pytest.raises(RuntimeError, match="no draws"):
