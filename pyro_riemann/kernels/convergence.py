@@ -1,4 +1,4 @@
-"""Rank-normalised and folded R-hat, and bulk and tail ESS (Vehtari et al., arXiv:1903.08008)."""
+"""Rank-normalised and folded R-hat, and bulk and tail ESS, as ArviZ and Stan define them."""
 
 import math
 from collections.abc import Sequence
