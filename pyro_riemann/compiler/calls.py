@@ -8,10 +8,42 @@ from torch import Tensor
 
 # These read no value. A property that gives a tensor gives a view, and printing changes nothing.
 READS_METADATA = frozenset(
-    ["__get__", "__set__", "__len__", "__hash__", "__repr__", "__dir__", "size", "dim", "ndimension", "numel", "nelement", "stride", "storage_offset", "element_size", "get_device", "is_floating_point", "is_complex", "is_contiguous", "is_conj", "is_neg", "is_signed", "is_same_size", "is_inference", "has_names", "result_type", "register_hook", "retain_grad", "requires_grad_", "grad", "backward"]
+    [
+        "__get__",
+        "__set__",
+        "__len__",
+        "__hash__",
+        "__repr__",
+        "__dir__",
+        "size",
+        "dim",
+        "ndimension",
+        "numel",
+        "nelement",
+        "stride",
+        "storage_offset",
+        "get_device",
+        "is_floating_point",
+        "is_complex",
+        "is_contiguous",
+        "is_conj",
+        "is_neg",
+        "is_signed",
+        "is_same_size",
+        "is_inference",
+        "has_names",
+        "register_hook",
+        "retain_grad",
+        "requires_grad_",
+        "grad",
+        "backward",
+    ]
 )
+# These read only shapes and dtypes.
+READS_DTYPE = frozenset(["result_type", "element_size"])
 # These return views of each argument, and never mix them.
 ALIASING = frozenset(["broadcast_tensors", "atleast_1d", "atleast_2d", "atleast_3d"])
+_SPARSE = {torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc}
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
@@ -26,7 +58,19 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
 
 def storage_of(value: Any) -> Any:
     """The memory that a tensor shares with its views, under any of ``torch.func``'s wrappers."""
-    if not isinstance(value, Tensor) or value.layout != torch.strided:
+    if not isinstance(value, Tensor):
         return None
-    plain = torch.func.debug_unwrap(value)
-    return plain.untyped_storage() if torch._C._has_storage(plain) else None
+    with torch._C.DisableTorchFunction():
+        plain = torch.func.debug_unwrap(value)
+        if plain.layout in _SPARSE:
+            plain = plain._values() if plain.is_sparse else plain.values()
+        return plain.untyped_storage() if torch._C._has_storage(plain) else None
+
+
+def whole_storage(tensor: Tensor) -> Tensor:
+    """All the memory that a tensor views, as a vector."""
+    return tensor.as_strided((storage_of(tensor).nbytes() // tensor.element_size(),), (1,), 0)
+
+
+def writes_in_place(name: str) -> bool:
+    return name.endswith("_") and not name.endswith("__")

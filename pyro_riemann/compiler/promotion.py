@@ -10,26 +10,70 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from .calls import ALIASING, READS_METADATA, storage_of, tensors_in
+from .calls import (
+    ALIASING,
+    READS_DTYPE,
+    READS_METADATA,
+    storage_of,
+    tensors_in,
+    whole_storage,
+    writes_in_place,
+)
 
 _WIDE = {
     **dict.fromkeys((torch.float32, torch.float16, torch.bfloat16), torch.float64),
-    torch.complex64: torch.complex128,
+    **dict.fromkeys((torch.complex64, torch.complex32), torch.complex128),
 }
 _DTYPE = Tensor.dtype.__get__
+_SIZES = (Tensor.itemsize.__get__, Tensor.nbytes.__get__)  # type: ignore[attr-defined]
 _CASTS = {
     "float": torch.float32,
     "double": torch.float64,
     "half": torch.float16,
     "bfloat16": torch.bfloat16,
+    "cfloat": torch.complex64,
+    "cdouble": torch.complex128,
+    "chalf": torch.complex32,
+}
+_LEGACY = {
+    "torch.FloatTensor": torch.float32,
+    "torch.DoubleTensor": torch.float64,
+    "torch.HalfTensor": torch.float16,
+    "torch.BFloat16Tensor": torch.bfloat16,
 }
 # These pick values or compare them, so a Python number must equal data that was made from it.
 _SELECTING = frozenset(
-    ["lt", "le", "gt", "ge", "eq", "ne", "less", "less_equal", "greater", "greater_equal", "not_equal", "isin", "where", "clamp", "clamp_min", "clamp_max", "clip", "fill", "masked_fill", "index_fill", "scatter", "setitem", "pad", "nan_to_num"]
+    [
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "eq",
+        "ne",
+        "less",
+        "less_equal",
+        "greater",
+        "greater_equal",
+        "not_equal",
+        "isin",
+        "where",
+        "clamp",
+        "clamp_min",
+        "clamp_max",
+        "clip",
+        "fill",
+        "masked_fill",
+        "index_fill",
+        "scatter",
+        "setitem",
+        "pad",
+        "nan_to_num",
+    ]
 )
 # Operators that write to their left operand, but whose names do not end in one underscore.
 _WRITING = frozenset(
-    f"__{name}__" for name in ["setitem", "iadd", "isub", "imul", "idiv", "itruediv", "ipow", "imod", "ifloordiv"]
+    f"__{name}__"
+    for name in ["setitem", "iadd", "isub", "imul", "idiv", "itruediv", "ipow", "imod", "ifloordiv"]
 )
 
 
@@ -57,7 +101,8 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
-def _widened(value: Any) -> Any:
+def widened(value: Any) -> Any:
+    """A narrow float tensor or dtype in double precision, and anything else as it is."""
     if isinstance(value, Tensor):
         return value.to(_WIDE[value.dtype]) if value.dtype in _WIDE else value
     return _WIDE.get(value, value) if isinstance(value, torch.dtype) else value
@@ -108,22 +153,34 @@ class Promotion(TorchFunctionMode):
         nominal = self._nominal[storage_of(tensor)]
         return nominal.to_complex() if dtype.is_complex else nominal
 
+    def _blank(self, value: Any) -> Any:
+        """A tensor with no values, of the shape and dtype that this one reports."""
+        if not isinstance(value, Tensor) or not self.follows(value):
+            return value
+        return torch.empty_like(value, dtype=self._dtype(value))
+
     def _promoted(self, tensors: Sequence[Tensor]) -> torch.dtype:
         """Torch's rule: the widest dtype, where a tensor with axes outranks one without."""
-        best, rank = torch.get_default_dtype(), (False, 0)
+        best, rank = torch.get_default_dtype(), -1
         for tensor in tensors:
-            if _is_inexact(tensor.dtype):
+            if _is_inexact(tensor.dtype) and (own := min(tensor.dim(), 1)) >= rank:
                 dtype = self._dtype(tensor).to_real()
-                if (tensor.dim() > 0, dtype.itemsize) > rank:
-                    best, rank = dtype, (tensor.dim() > 0, dtype.itemsize)
+                if dtype != best:
+                    best = dtype if own > rank else torch.promote_types(best, dtype)
+                rank = own
         return best
 
     def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(op, "__name__", ""), kwargs or {}
         if self._copies:
             args, kwargs = _mapped(self.resolve, (args, kwargs))
+        if op == _DTYPE:
+            return self._dtype(args[0])
+        if name in READS_DTYPE or op in _SIZES or name == "type" and len(args) + len(kwargs) == 1:
+            args, kwargs = _mapped(self._blank, (args, kwargs))
+            return op(*args, **kwargs)
         if name in READS_METADATA or name in ALIASING:
-            return self._dtype(args[0]) if op == _DTYPE else op(*args, **kwargs)
+            return op(*args, **kwargs)
         tensors = list(tensors_in((args, kwargs)))
         if any(map(self.follows, tensors)):
             plain = self._without_template(op, name, args, kwargs, tensors)
@@ -133,7 +190,14 @@ class Promotion(TorchFunctionMode):
             return op(*args, **kwargs)
         if name == "__setitem__" and _is_flag(args[1]) and isinstance(args[2], int | float):
             op = Tensor.masked_fill_  # indexing would read the flag in Python
+        if name == "meshgrid":
+            return self._meshgrid(op, args, kwargs, tensors)
         return self._promote(op, name, args, kwargs, tensors)
+
+    def _meshgrid(self, op: Any, args: Any, kwargs: Any, tensors: list[Tensor]) -> Any:
+        """It mixes no values, but insists on one dtype. The grids of data stay data."""
+        grids = op(*_mapped(widened, args), **kwargs)
+        return tuple(grid.to(x.dtype) for grid, x in zip(grids, tensors))
 
     def _without_template(
         self, op: Any, name: str, args: Any, kwargs: Any, tensors: Sequence[Tensor]
@@ -141,11 +205,14 @@ class Promotion(TorchFunctionMode):
         """The same call without a tensor that lends it only a shape, a dtype or a device."""
         if name in ("type_as", "to") and len(args) > 1 and isinstance(args[1], Tensor):
             return Tensor.to, (args[0], args[1].device, self._dtype(args[1]), *args[2:])
+        if name == "type" and (dtype := _LEGACY.get(_type_name(*args[1:], **kwargs))):
+            kwargs.clear()
+            return Tensor.to, (args[0], dtype)
         if name in ("expand_as", "view_as", "reshape_as") and len(args) > 1:
             return getattr(Tensor, name.removesuffix("_as")), (args[0], args[1].shape)
         makes = name == "new" or name.startswith("new_") or name.endswith("_like")
         if makes and not any(map(self.follows, tensors[1:])):
-            blank = torch.empty_like(tensors[0], dtype=self._dtype(tensors[0]))
+            blank = self._blank(tensors[0])
             if args:
                 return op, (blank, *args[1:])
             kwargs["input"] = blank
@@ -156,19 +223,25 @@ class Promotion(TorchFunctionMode):
         named = [x for x in (*args, *kwargs.values(), _CASTS.get(name)) if type(x) is torch.dtype]
         casts = bool(named) and _is_inexact(named[0])
         nominal = named[0].to_real() if casts else self._promoted(tensors)
-        written = list(_written(name, args, kwargs))
-        for target in written:
+        if name.startswith("float_power"):
+            nominal = torch.float64
+        for target in _written(name, args, kwargs):
             self._take_over(target)
         # An operand may come back as the result, and is no more an input's for that.
         untouched = [storage_of(x) for x in tensors]
         if nominal in _WIDE or any(x.dtype in _WIDE for x in tensors):
-            self.needed, op = True, Tensor.double if name in _CASTS else op
-            args, kwargs = _mapped(lambda x: _widened(self.resolve(x)), (args, kwargs))
+            self.needed = True
+            if name in _CASTS:
+                op = Tensor.cdouble if _CASTS[name].is_complex else Tensor.double
+            args, kwargs = _mapped(lambda x: widened(self.resolve(x)), (args, kwargs))
             if nominal in _WIDE and name.strip("_") in _SELECTING:
                 args, kwargs = _mapped(
                     lambda x: _as_held(x, nominal) if isinstance(x, float) else x, (args, kwargs)
                 )
         result = self._call(op, args, kwargs)
+        if name == "untyped_storage" and nominal in _WIDE:
+            # Copying and pickling read these bytes as the dtype that the tensor reports.
+            return whole_storage(args[0].detach()).to(self._dtype(args[0])).untyped_storage()
         if casts and args and result is args[0] and self._dtype(result).to_real() != nominal:
             result = result.clone()
         self._has_leaked |= name in ("numpy", "__array__", "__dlpack__")
@@ -181,13 +254,20 @@ class Promotion(TorchFunctionMode):
     def _take_over(self, target: Tensor) -> None:
         """Let a tensor hold values that depend on an input."""
         storage, dtype = storage_of(target), target.dtype
-        if dtype in _WIDE and storage not in self._copies and target.numel():
+        if dtype in _WIDE and storage is not None and not storage.nbytes():
+            # The op is about to give it memory, and no view can share that yet.
+            target.data = widened(target)
+            storage = storage_of(target)
+        elif dtype in _WIDE and storage is not None and storage not in self._copies:
             whole = target if target._base is None else target._base
-            count = storage.nbytes() // target.element_size()
-            self._copies[storage] = _widened(whole.as_strided((count,), (1,), 0))
+            self._copies[storage] = widened(whole_storage(whole))
             storage = storage_of(self._copies[storage])
         if storage is not None:
             self._nominal.setdefault(storage, dtype.to_real())
+
+
+def _type_name(dtype: Any, *_: Any, **__: Any) -> Any:
+    return f"{dtype.__module__}.{dtype.__name__}" if isinstance(dtype, type) else dtype
 
 
 def _is_flag(index: Any) -> bool:
@@ -195,6 +275,6 @@ def _is_flag(index: Any) -> bool:
 
 
 def _written(name: str, args: Any, kwargs: Any) -> Iterator[Tensor]:
-    if name in _WRITING or name.endswith("_") and not name.endswith("__") or kwargs.get("inplace"):
+    if name in _WRITING or writes_in_place(name) or kwargs.get("inplace"):
         yield from tensors_in(args[:1])
     yield from tensors_in(kwargs.get("out"))

@@ -17,16 +17,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._C import _SchemaInfo
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..interrupts import checkpoint
 from . import algebra, views
-from .calls import storage_of, tensors_in
+from .calls import storage_of, tensors_in, whole_storage, writes_in_place
 from .node import Node, constant
 from .primitives import Foreign, Slot, Untraceable, as_real, is_random
-from .promotion import Promotion
-from .rules import DECOMPOSITIONS, RULES, NoRule
+from .promotion import Promotion, widened
+from .rules import RULES, NoRule, decomposition
 from .rules.dtypes import cast, typed_rule
 from .rules.movement import arrange
 from .strides import Layout, layout, positions
@@ -40,7 +41,7 @@ class _Patchwork:
     """A storage that has been written in parts: entry i is ``sources[owner[i]].flat[entry[i]]``."""
 
     def __init__(self, whole: Node) -> None:
-        self.sources = [whole]
+        self.sources, self.size = [whole], whole.size
         self.owner = np.zeros(whole.size, np.int64)
         self.entry = np.arange(whole.size)
 
@@ -74,8 +75,8 @@ class Tracer(TorchDispatchMode):
         self._storages: weakref.WeakKeyDictionary[Any, Node | _Patchwork] = (
             weakref.WeakKeyDictionary()
         )
-        # The tensors of the current ``call`` that no op has yet been given, by storage.
-        self._unseen: set[Any] = set()
+        # The tensors of the current ``call`` that no op has yet been given, by their ``id``.
+        self._unseen: dict[int, Tensor] = {}
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -95,7 +96,7 @@ class Tracer(TorchDispatchMode):
             return
         state = self._storages.get(storage)
         if state is None:
-            state = self.read(tensor.as_strided((_capacity(tensor),), (1,), 0))
+            state = self.read(whole_storage(tensor))
         if isinstance(state, Node):
             state = self._storages[storage] = _Patchwork(state)
         state.write(positions(node.shape, place), node)
@@ -108,7 +109,11 @@ class Tracer(TorchDispatchMode):
         tensor = as_real(tensor)
         if not self.follows(tensor):
             return constant(tensor.detach().to_dense().cpu().numpy())
+        if tensor.layout != torch.strided:
+            raise Untraceable("it keeps latent values in a sparse tensor")
         state, shape = self._storages[tensor.untyped_storage()], tuple(tensor.shape)
+        if state.size != _capacity(tensor):
+            raise Untraceable(f"it reads the memory of a latent value as {tensor.dtype}")
         if isinstance(state, Node):
             return views.view(state, shape, _layout(tensor))
         return state.read(positions(shape, _layout(tensor)))
@@ -132,12 +137,14 @@ class Tracer(TorchDispatchMode):
         Constructors, lists of indices and conversions copy straight from a tensor's memory.
         """
         tensors, count = list(tensors_in((args, kwargs))), len(self.frozen)
-        given = {storage_of(x) for x in tensors if self.follows(x)}
-        self._unseen = set(given)
+        given = [torch.func.debug_unwrap(x) for x in tensors if self.follows(x)]
+        self._unseen = unseen = {id(x): x for x in given}
         results = op(*args, **kwargs)
-        returned = list(tensors_in(results))
-        unseen = self._unseen.difference(map(storage_of, returned))
-        name = getattr(op, "__name__", "")
+        returned, name = list(tensors_in(results)), getattr(op, "__name__", "")
+        if not writes_in_place(name):
+            # A conversion with nothing to do hands back its argument.
+            for tensor in returned:
+                unseen.pop(id(torch.func.debug_unwrap(tensor)), None)
         listed = name in ("__getitem__", "__setitem__") and _lists_of_indices(args[1])
         hidden = unseen or any(map(self.follows, tensors_in(listed)))
         nothing = results is None or results is NotImplemented or type(results) is tuple
@@ -153,10 +160,10 @@ class Tracer(TorchDispatchMode):
         kwargs = kwargs or {}
         with torch._C.DisableTorchFunction():
             operands = [x for arg in (*args, *kwargs.values()) for x in _listed(arg)]
-            followed = [storage_of(x) for x in operands if self.follows(x)]
-            if not followed:
+            if not any(map(self.follows, operands)):
                 return op(*args, **kwargs)
-            self._unseen.difference_update(followed)
+            for operand in operands:
+                self._unseen.pop(id(operand), None)
             if op.is_view:
                 return self._view(op, args, kwargs)
             checkpoint()
@@ -185,9 +192,11 @@ class Tracer(TorchDispatchMode):
         if torch.Tag.inplace_view in op.tags or name.startswith(_SHAPE_ONLY) or name in _BLANK:
             return self._run(op, args, kwargs, operands)
 
-        in_place = name.endswith("_") and not name.endswith("__")
+        in_place = writes_in_place(name)
         name = name[:-1] if in_place else name
+        given = _in_functional_order(op, name, args) if in_place else args
         outs = [x.name for x in op._schema.arguments if x.is_out] if kwargs else ()
+        options = {key: x for key, x in kwargs.items() if key not in outs}
         is_complex = any(
             isinstance(x, complex) or getattr(getattr(x, "dtype", x), "is_complex", False)
             for x in operands
@@ -196,24 +205,19 @@ class Tracer(TorchDispatchMode):
         try:
             if name not in RULES or is_complex:
                 raise NoRule
-            options = {k: self._lower(v) for k, v in kwargs.items() if k not in outs}
-            nodes = typed_rule(name, args, self._lower(args), options)
+            lowered = {key: self._lower(x) for key, x in options.items()}
+            nodes = typed_rule(name, given, self._lower(given), lowered)
         except NoRule:
             if name == "copy":
                 nodes = self._complex_copy(*args[:2])
         # A decomposition would draw its noise out of sight. Attention is tagged, but draws none.
         draws = is_random(op) and "attention" not in name
-        if nodes is None and not op._schema.is_mutable and not draws and op in DECOMPOSITIONS:
-            with self:
-                results = DECOMPOSITIONS[op](*args, **kwargs)
-            if results is not NotImplemented and self._covers(results):
+        if nodes is None and not draws:
+            if op._schema.is_mutable:
+                targets = [args[0]] if in_place else [kwargs[key] for key in outs]
+                return self._write(op, name, given, options, targets, resize=not in_place)
+            if (results := self._decompose(op, args, kwargs)) is not NotImplemented:
                 return results
-
-        if nodes is None and op._schema.is_mutable and not draws:
-            if not in_place or not hasattr(torch.ops.aten, name):
-                raise Untraceable(f"{op} writes to its arguments")
-            with self:
-                return args[0].copy_(getattr(torch.ops.aten, name)(*args, **kwargs))
         results = self._run(op, args, kwargs, operands)
         tensors = [as_real(x) for x in _listed(results) if isinstance(x, Tensor)]
         if any(x is not None and not isinstance(x, Tensor) for x in _listed(results)):
@@ -231,6 +235,39 @@ class Tracer(TorchDispatchMode):
         for tensor, node in zip(tensors, nodes):
             self.bind(tensor, views.broadcast(cast(node, tensor.dtype), tuple(tensor.shape)))
         return results
+
+    def _decompose(self, op: Any, args: Any, kwargs: Any) -> Any:
+        if (steps := decomposition(op)) is None:
+            return NotImplemented
+        with self:
+            results = steps(*args, **kwargs)
+        tensors = list(tensors_in(results))
+        # With no result followed, torch is asked instead, unless that would repeat a write.
+        if not any(map(self.follows, tensors)) and not _SchemaInfo(op._schema).is_mutable():
+            return NotImplemented
+        # The others are fixed, as a loss's total weight is. They are followed, so none seems lost.
+        given = set(map(storage_of, tensors_in((args, kwargs))))
+        for tensor in tensors:
+            if not self.follows(tensor) and storage_of(tensor) not in given:
+                self.bind(as_real(tensor), self.read(tensor))
+        return results
+
+    def _write(
+        self, op: Any, name: str, args: Any, options: Any, targets: list[Any], resize: bool
+    ) -> Any:
+        """Trace an op that writes its results as the op that returns them, and a copy."""
+        written = sum(bool(x.alias_info and x.alias_info.is_write) for x in op._schema.arguments)
+        if written != len(targets) or not (forms := _functional_forms(op, name)):
+            raise Untraceable(f"{op} writes to its arguments")
+        if all(any(x.name == "device" for x in form.arguments) for form in forms):
+            options = {"dtype": targets[0].dtype, "device": targets[0].device, **options}
+        with self:
+            results = getattr(torch.ops.aten, name)(*args, **options)
+            for target, result in zip(tensors_in(targets), tensors_in(results), strict=True):
+                if resize and target.shape != result.shape:
+                    target.resize_(result.shape)
+                target.copy_(result)
+        return None if not op._schema.returns else targets[0] if written == 1 else tuple(targets)
 
     def _run(self, op: Any, args: Any, kwargs: Any, operands: Sequence[Any]) -> Any:
         """Run an op. A node cannot stand for a storage that has grown under it."""
@@ -264,9 +301,13 @@ class Tracer(TorchDispatchMode):
             return []
         if any(x.layout != torch.strided for x in results):
             raise Untraceable(f"{op} gives a sparse tensor")
+        if any(x.layout != torch.strided for x in tensors_in((args, kwargs))):
+            raise Untraceable(f"{op} takes a sparse tensor")
         leaves, structure = _pytree.tree_flatten((args, kwargs))
         nodes = tuple(self.read(x) for x in leaves if isinstance(x, Tensor))
-        slots = tuple(Slot(x.dtype) if isinstance(x, Tensor) else x for x in leaves)
+        slots = tuple(
+            Slot(widened(x.dtype)) if isinstance(x, Tensor) else widened(x) for x in leaves
+        )
         starts = np.cumsum([0] + [x.numel() for x in results]).tolist()
         joined = algebra.make("foreign", (starts[-1],), nodes, Foreign(op, slots, structure))
         return [
@@ -295,8 +336,25 @@ class Recording:
         return self.tracer.read(self.promotion.resolve(tensor))
 
 
+def _functional_forms(op: Any, name: str) -> list[Any]:
+    """The schemas of this name that may take the same arguments, and only return their results."""
+    packet: Any = getattr(torch.ops.aten, name, None)
+    count = sum(not x.is_out for x in op._schema.arguments)
+    schemas = [getattr(packet, x)._schema for x in packet.overloads()] if packet else []
+    return [x for x in schemas if not x.is_mutable and len(x.arguments) >= count]
+
+
+def _in_functional_order(op: Any, name: str, args: Any) -> Any:
+    """An op in place takes its target first, as in ``x.polygamma_(n)`` for ``polygamma(n, x)``."""
+    functional = getattr(getattr(torch.ops.aten, name, None), op._overloadname, None)
+    names = [x.name for x in functional._schema.arguments] if functional else []
+    place = names.index("self") if "self" in names else 0
+    return (*args[1 : place + 1], args[0], *args[place + 1 :])
+
+
 def _lists_of_indices(index: Any) -> list[Any]:
-    return [x for x in (index if isinstance(index, tuple) else [index]) if isinstance(x, list)]
+    parts = index if isinstance(index, tuple) else [index]
+    return [x for x in parts if isinstance(x, list | tuple)]
 
 
 def _listed(value: Any) -> Sequence[Any]:

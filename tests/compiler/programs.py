@@ -6,11 +6,13 @@ import random
 import torch
 
 EXTENTS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 8, 9, 17, 30]
-MAX_SIZE = 20_000
+LARGE_SHAPES = [(12_001,), (12_001, 1), (1, 10_300), (150, 90, 1), (110, 1, 95), (5_200, 2, 1)]
 
 
 class Program:
     """The choices come from the steps' seeds and from shapes, so every run makes the same ones."""
+
+    max_size = 20_000
 
     def __init__(self, steps):
         self.steps = steps
@@ -21,7 +23,7 @@ class Program:
             self.random = random.Random(seed)
             self.generator = torch.Generator().manual_seed(seed)
             result = getattr(self, name)(self.operand())
-            if result.numel() <= MAX_SIZE:
+            if result.numel() <= self.max_size:
                 self.pool.append(result)
         return self.pool[-2:] + self.pool[:-2:3] or [x]
 
@@ -206,7 +208,34 @@ class Program:
         return x * number
 
 
+class LargeProgram(Program):
+    """Its arrays outgrow NumPy's buffers, and many have a last axis of length 1."""
+
+    max_size = 60_000
+
+    def operand(self):
+        large = [x for x in self.pool if x.numel() > 10_000]
+        if large and self.random.random() < 0.9:
+            return self.choose(large[-1], self.choose(*large))
+        return self.fresh(self.choose(*LARGE_SHAPES)).clone()
+
+    def index(self, x):
+        """A gather from a view, along its longest axis."""
+        x = self.choose(x, x.unsqueeze(-1), x.movedim(0, -1), self.view(x))
+        if not x.dim() or not x.numel():
+            return x.clone()
+        extent = max(x.shape)
+        axis, index = x.shape.index(extent), self.integers(0, extent, [extent + 7])
+        return self.choose(
+            lambda: x[(*[slice(None)] * axis, index)],
+            lambda: x[(*[slice(None)] * axis, index[:, None])],
+            lambda: x.clone().gather(axis, self.integers(0, extent, x.shape)),
+            lambda: x.flip(axis),
+        )()
+
+
 STEPS = (
     "unary binary select view view repeat index accumulate write write_part reduce scan join "
     "matmul factorise count"
 )
+LARGE_STEPS = STEPS.replace("matmul factorise", "index index")

@@ -6,7 +6,8 @@ import torch
 from pyro_riemann.compiler import derivatives
 from pyro_riemann.compiler.function import build
 from pyro_riemann.compiler.node import ancestors, constant, variable
-from pyro_riemann.compiler.tracer import Tracer
+from pyro_riemann.compiler.promotion import Promotion
+from pyro_riemann.compiler.tracer import Recording, Tracer
 
 
 def listed(value):
@@ -22,6 +23,24 @@ def trace(function, example):
         results = listed(function(tensor))
     assert not tracer.frozen
     return leaf, [tracer.read(result) for result in results]
+
+
+def record(function, example, convert=torch.as_tensor):
+    """Trace as a user's function is traced: the input's node, the results' nodes, and `frozen`."""
+    tensor = torch.tensor(example)
+    leaf = variable("x", tuple(tensor.shape))
+    recording = Recording(tensor, leaf)
+    with recording.running():
+        results = listed(function(tensor))
+    nodes = [recording.read(x if torch.is_tensor(x) else convert(x)) for x in results]
+    return leaf, nodes, recording.tracer.frozen
+
+
+def promoted(function, tensor):
+    """The results on the uncompiled route."""
+    with Promotion(tensor) as promotion:
+        results = listed(function(tensor))
+    return [promotion.resolve(result) for result in results]
 
 
 def compiled(function, example):

@@ -1,15 +1,20 @@
 """How aten ops become nodes: by a rule, else by torch's decomposition, else as a call to torch."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import torch
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 
+from ..calls import whole_storage
 from . import elementwise, linear_algebra, movement, reductions
 from .table import RULES, NoRule
 
 __all__ = [
-    "DECOMPOSITIONS",
     "RULES",
     "NoRule",
+    "decomposition",
     "elementwise",
     "linear_algebra",
     "movement",
@@ -28,8 +33,39 @@ def _determinant(matrix: torch.Tensor) -> tuple[torch.Tensor, ...]:
     return sign * magnitude.exp(), *factorisation
 
 
-DECOMPOSITIONS = {
+def _strided_scatter(x: torch.Tensor, source: torch.Tensor, *place: Any) -> torch.Tensor:
+    """It addresses the storage of ``x``, which a call to torch would not be given."""
+    whole = whole_storage(x).clone()
+    result = whole.as_strided(x.shape, x.stride(), x.storage_offset())
+    result.as_strided(*place).copy_(source)
+    return result
+
+
+def _strided_copy(x: torch.Tensor, stride: list[int]) -> torch.Tensor:
+    """torch's decompositions use this op, which has no derivative."""
+    return x.new_empty_strided(x.shape, stride).copy_(x)
+
+
+def _copy_of_view(view: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Unlike ``view`` itself, its copying form takes any layout."""
+    results = view(x.contiguous() if view is torch.ops.aten.view else x, *args, **kwargs)
+    copy = partial(torch.clone, memory_format=torch.contiguous_format)
+    return copy(results) if isinstance(results, torch.Tensor) else list(map(copy, results))
+
+
+_DECOMPOSITIONS = {
     torch.ops.aten._linalg_det.default: _determinant,
+    torch.ops.prims.copy_strided.default: _strided_copy,
+    torch.ops.aten.as_strided_scatter.default: _strided_scatter,
     **_core_aten_decompositions_post_autograd(),
     **get_decompositions([getattr(torch.ops.aten, name) for name in _MORE.split()]),
 }
+
+
+def decomposition(op: Any) -> Callable[..., Any] | None:
+    """The op in terms of simpler ones."""
+    if torch.Tag.view_copy in op.tags:
+        return partial(_copy_of_view, getattr(torch.ops.aten, op._opname.removesuffix("_copy")))
+    # Inside another decomposition, an op such as `matmul` arrives whole.
+    composite = op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd)
+    return _DECOMPOSITIONS.get(op, op.decompose if composite else None)

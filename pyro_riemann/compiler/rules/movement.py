@@ -134,7 +134,7 @@ def _offset(index: Node, extent: int, stride: int, wrap: bool = False) -> Node:
 
 def _along(shape: Shape, dim: int, index: Node) -> Node:
     """The positions that ``gather`` reads."""
-    if not shape or not index.shape:
+    if not shape or not index.shape or not index.size:
         return _offset(index, math.prod(shape), 1)
     strides, dim = row_major(shape), dim % len(shape)
     return _grid(index.shape, strides, dim) + _offset(index, shape[dim], strides[dim])
