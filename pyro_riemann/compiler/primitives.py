@@ -85,11 +85,9 @@ class Slot(NamedTuple):
     dtype: torch.dtype
 
     def fill(self, values: Tensor) -> Tensor:
-        return (
-            torch.view_as_complex(values.contiguous())
-            if self.dtype.is_complex
-            else values.to(self.dtype)
-        )
+        """Row-major, as compiled code gives it: some of torch's kernels take no other layout."""
+        values = values.contiguous()
+        return torch.view_as_complex(values) if self.dtype.is_complex else values.to(self.dtype)
 
 
 def as_real(tensor: Tensor) -> Tensor:

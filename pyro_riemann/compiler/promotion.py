@@ -3,6 +3,7 @@
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -24,7 +25,7 @@ _WIDE = {
     **dict.fromkeys((torch.float32, torch.float16, torch.bfloat16), torch.float64),
     **dict.fromkeys((torch.complex64, torch.complex32), torch.complex128),
 }
-_DTYPE = Tensor.dtype.__get__
+_DTYPE = Tensor.dtype.__get__  # type: ignore[attr-defined]
 _SIZES = (Tensor.itemsize.__get__, Tensor.nbytes.__get__)  # type: ignore[attr-defined]
 _CASTS = {
     "float": torch.float32,
@@ -112,6 +113,10 @@ def _is_inexact(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
 
+def _as_inexact(value: Any) -> Any:
+    return value.double() if isinstance(value, Tensor) and not _is_inexact(value.dtype) else value
+
+
 def _plain_call(op: Any, args: Any, kwargs: Any) -> Any:
     return op(*args, **kwargs)
 
@@ -139,7 +144,7 @@ class Promotion(TorchFunctionMode):
 
     def resolve(self, value: Any) -> Any:
         """The tensor that holds this one's values."""
-        if not isinstance(value, Tensor) or storage_of(value) not in self._copies:
+        if not self._copies or storage_of(value) not in self._copies:
             return value
         if id(value) not in self._views:
             place = value.shape, value.stride(), value.storage_offset()
@@ -148,9 +153,9 @@ class Promotion(TorchFunctionMode):
 
     def _dtype(self, tensor: Tensor) -> torch.dtype:
         dtype = tensor.dtype
-        if not (_is_inexact(dtype) and self.follows(tensor)):
+        storage = storage_of(tensor) if _is_inexact(dtype) else None
+        if storage is None or (nominal := self._nominal.get(storage)) is None:
             return dtype
-        nominal = self._nominal[storage_of(tensor)]
         return nominal.to_complex() if dtype.is_complex else nominal
 
     def _blank(self, value: Any) -> Any:
@@ -225,20 +230,25 @@ class Promotion(TorchFunctionMode):
         nominal = named[0].to_real() if casts else self._promoted(tensors)
         if name.startswith("float_power"):
             nominal = torch.float64
-        for target in _written(name, args, kwargs):
+        written = list(_written(name, args, kwargs))
+        for target in written:
             self._take_over(target)
         # An operand may come back as the result, and is no more an input's for that.
-        untouched = [storage_of(x) for x in tensors]
+        untouched, selects = [storage_of(x) for x in tensors], name.strip("_") in _SELECTING
         if nominal in _WIDE or any(x.dtype in _WIDE for x in tensors):
             self.needed = True
             if name in _CASTS:
-                op = Tensor.cdouble if _CASTS[name].is_complex else Tensor.double
+                op = getattr(Tensor, "cdouble" if _CASTS[name].is_complex else "double")
             args, kwargs = _mapped(lambda x: widened(self.resolve(x)), (args, kwargs))
-            if nominal in _WIDE and name.strip("_") in _SELECTING:
+            if nominal in _WIDE and selects:
                 args, kwargs = _mapped(
                     lambda x: _as_held(x, nominal) if isinstance(x, float) else x, (args, kwargs)
                 )
         result = self._call(op, args, kwargs)
+        if isinstance(result, Tensor) and result.dtype in _WIDE and not (selects or written):
+            # Torch took integers to its default dtype, as in `counts / 3`. A size must stay whole.
+            with suppress(TypeError, RuntimeError):
+                result = self._call(op, *_mapped(_as_inexact, (args, kwargs)))
         if name == "untyped_storage" and nominal in _WIDE:
             # Copying and pickling read these bytes as the dtype that the tensor reports.
             return whole_storage(args[0].detach()).to(self._dtype(args[0])).untyped_storage()

@@ -26,15 +26,14 @@ hypothesis.settings.load_profile(_profile)
 OPERATORS = {op.full_name: op for op in op_db if torch.float64 in op.supported_dtypes("cpu")}
 TOLERANCE = 1e-8
 
-_STATISTICS = "float32 running statistics are updated in a float64 copy, which is then dropped"
-# Where the promotion is known to differ from torch, and how.
+# Where the promotion is known to differ from torch under float32, and how.
 FLOAT64_ONLY = {
     "_softmax_backward_data": "its dtype argument is taken for the result's, and is the input's",
     "as_strided_scatter": "it addresses the storage of data, which is widened without its gaps",
 }
-OPERANDS_UNCHECKED = dict.fromkeys(
-    [name for name in OPERATORS if "batch_norm" in name or "instance_norm" in name], _STATISTICS
-)
+# These update an operand on the side: running statistics, or weights under `max_norm`. If that is
+# float32 data, the update goes to a float64 copy and is dropped. Their results are still checked.
+SIDE_EFFECTS = ("batch_norm", "instance_norm", "embedding")
 
 
 def _strided(x):
@@ -49,8 +48,13 @@ def _transposed(x):
 LAYOUTS = {"contiguous": torch.clone, "transposed": _transposed, "strided": _strided}
 
 
-def _is_real(x):
+def is_real(x):
     return isinstance(x, torch.Tensor) and x.is_floating_point() and x.layout == torch.strided
+
+
+def is_discrete(x):
+    dense = isinstance(x, torch.Tensor) and x.layout == torch.strided
+    return dense and not (x.is_floating_point() or x.is_complex())
 
 
 def _is_narrow(x):
@@ -81,7 +85,7 @@ class Case(NamedTuple):
 
     def point(self, sample):
         leaves = _flattened(sample)[0]
-        values = torch.cat([leaves[i].detach().reshape(-1) for i in self.latent])
+        values = torch.cat([leaves[i].detach().double().reshape(-1) for i in self.latent])
         return values.to(self.dtype).double().numpy()
 
     def __call__(self, x, dtype=None):
@@ -91,8 +95,10 @@ class Case(NamedTuple):
         pieces = x.split([leaves[i].numel() for i in self.latent])
         for i, leaf in enumerate(leaves):
             if i in self.latent:
-                leaves[i] = arrange(pieces[self.latent.index(i)].view(leaf.shape).to(dtype))
-            elif _is_real(leaf):
+                piece = pieces[self.latent.index(i)].view(leaf.shape)
+                piece = piece.to(dtype) if is_real(leaf) else piece.round().to(leaf.dtype)
+                leaves[i] = arrange(piece)
+            elif is_real(leaf):
                 leaves[i] = arrange(leaf.detach().to(self.dtype).to(dtype))
             elif isinstance(leaf, torch.Tensor):
                 leaves[i] = leaf.detach().clone()
@@ -105,9 +111,9 @@ class Case(NamedTuple):
         else:
             results = _pytree.tree_map(lambda z: self._buffer(z), self.outs[dtype])
             self.op(*args, **kwargs, out=results)
-        if self.dtype == torch.float32 and self.op.full_name in OPERANDS_UNCHECKED:
+        if self.dtype == torch.float32 and any(x in self.op.name for x in SIDE_EFFECTS):
             leaves = []
-        return _pytree.tree_leaves(results) + [z for z in leaves if _is_real(z)]
+        return _pytree.tree_leaves(results) + [z for z in leaves if is_real(z)]
 
     def _buffer(self, like):
         if self.variant == "resized out":
@@ -123,17 +129,25 @@ def _samples(op, seed, limit):
     torch.manual_seed(seed)
     random.seed(0)
     np.random.seed(0)
-    return list(itertools.islice(op.sample_inputs_func(op, "cpu", torch.float64, False), limit))
+    samples = op.sample_inputs_func(op, "cpu", torch.float64, False)
+    return list(itertools.islice((x for x in samples if not limit or _operands(x, is_real)), limit))
 
 
-def cases(op, count, limit=None):
-    """Cases, each with two points. Without a `limit` on the samples, each one is used."""
+def _operands(sample, kind):
+    return [i for i, x in enumerate(_flattened(sample)[0]) if kind(x) and x.numel()]
+
+
+def cases(op, count, limit=None, kind=is_real):
+    """Cases with latent operands of a `kind`, each with two points; None where torch itself fails.
+
+    Without a `limit` on the samples, each one is used.
+    """
     choices = random.Random(op.full_name)
     first, second = _samples(op, 0, limit), _samples(op, 1, limit)
     pairs = [
         (sample, other)
         for sample, other in zip(first, itertools.chain(second, first))
-        if any(_is_real(x) and x.numel() for x in _flattened(sample)[0])
+        if _operands(sample, kind)
     ]
     choices.shuffle(pairs)
     variants = ["plain"] * 3 + ["in place"] * 2 * bool(op.inplace_variant)
@@ -141,8 +155,8 @@ def cases(op, count, limit=None):
     dtypes = [torch.float32, torch.float64][op.full_name in FLOAT64_ONLY :]
     count = count if limit else max(count, len(pairs))
     for number, (sample, other) in enumerate(itertools.islice(itertools.cycle(pairs), count)):
-        real = [i for i, x in enumerate(_flattened(sample)[0]) if _is_real(x) and x.numel()]
-        latent = sorted(choices.sample(real, choices.choice([len(real), 1, len(real) // 2 + 1])))
+        size = len(operands := _operands(sample, kind))
+        latent = sorted(choices.sample(operands, choices.choice([size, 1, size // 2 + 1])))
         dtype, layout = dtypes[number % len(dtypes)], choices.choice(list(LAYOUTS))
         case = Case(op, sample, latent, dtype, layout, choices.choice(variants))
         # torch marks these samples as unfit to be run in place.
@@ -152,8 +166,8 @@ def cases(op, count, limit=None):
         plain = case._replace(variant="plain")
         for option in case, plain, plain._replace(dtype=torch.float64, layout="contiguous"):
             if (found := _with_points(option, other)) is not None:
-                yield found
                 break
+        yield found
 
 
 def _with_points(case, other):
@@ -181,7 +195,7 @@ def _with_points(case, other):
 
 def _outs(case, dtype):
     def convert(x):
-        return x.to(dtype, copy=True) if _is_real(x) else x
+        return x.to(dtype, copy=True) if is_real(x) else x
 
     leaves, structure = _flattened(case.sample)
     args, kwargs = _pytree.tree_unflatten(list(map(convert, leaves)), structure)

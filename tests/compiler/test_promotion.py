@@ -159,6 +159,7 @@ CASTS = {
     "a scalar yields to an array": lambda z: (z[0].double() * DATA, z * DATA[0].double()),
     "two scalars": lambda z: z[0] * DATA[0].double(),
     "integers": lambda z: (z * torch.arange(4), z[0].double() * torch.arange(4), (9 * z).int()),
+    "integers to floats": lambda z: ((9 * z).long() / 7, (9 * z).int().exp(), (z > 0.5) * 0.1),
     "a dtype argument": lambda z: (z.sum(dtype=torch.float64), z.softmax(0, torch.float64)),
     "float_power": lambda z: z.float_power(2),
     "in place": lambda z: (z.clone().mul_(DATA.double()), z.double().add_(z)),

@@ -53,7 +53,7 @@ def _copy_of_view(view: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
     return copy(results) if isinstance(results, torch.Tensor) else list(map(copy, results))
 
 
-_DECOMPOSITIONS = {
+_DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     torch.ops.aten._linalg_det.default: _determinant,
     torch.ops.prims.copy_strided.default: _strided_copy,
     torch.ops.aten.as_strided_scatter.default: _strided_scatter,
