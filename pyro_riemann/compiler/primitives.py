@@ -86,7 +86,7 @@ class Slot(NamedTuple):
 
     def fill(self, values: Tensor) -> Tensor:
         """Row-major, as compiled code gives it: some of torch's kernels take no other layout."""
-        values = values.contiguous()
+        values = values.clone(memory_format=torch.contiguous_format)
         return torch.view_as_complex(values) if self.dtype.is_complex else values.to(self.dtype)
 
 
