@@ -56,7 +56,10 @@ def main() -> None:
                 [seconds(runner, model, seed, checked) for checked in (True, False)]
                 for seed in range(1, options.seeds + 1)
             ]
-            row += [statistics.median(x for x, _ in pairs), statistics.median(x / y for x, y in pairs)]
+            row += [
+                statistics.median(x for x, _ in pairs),
+                statistics.median(x / y for x, y in pairs),
+            ]
         rows.append(row)
     means = map(statistics.geometric_mean, list(zip(*rows))[1:])
     header = [x for name in RUNNERS for x in (f"{name}, s", "over a run with no checks")]

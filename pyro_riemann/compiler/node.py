@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from ..interrupts import checkpoint
 from . import algebra, views
+from .primitives import STEPS
 from .strides import Shape
 
 CONSTANT, PARAMETER, ARGUMENT = range(3)
@@ -25,9 +26,20 @@ class Node:
 
     Equal expressions are the same object, so tracing an unchanged model again returns the same
     node. ``stage`` says how often the value changes: never, with a parameter, or at every call.
+    One that ``is_stepwise`` is constant between jumps, so its exact values have mass.
     """
 
-    __slots__ = ("op", "shape", "args", "attr", "size", "stage", "array", "__weakref__")
+    __slots__ = (
+        "op",
+        "shape",
+        "args",
+        "attr",
+        "size",
+        "stage",
+        "is_stepwise",
+        "array",
+        "__weakref__",
+    )
     __array_ufunc__ = None
 
     op: str
@@ -36,6 +48,7 @@ class Node:
     attr: Any
     size: int
     stage: int
+    is_stepwise: bool
     array: np.ndarray
 
     def __add__(self, other: Operand) -> Node:
@@ -78,6 +91,8 @@ def intern(op: str, shape: Shape, args: tuple[Node, ...] = (), attr: Any = None)
         node.op, node.shape, node.args, node.attr = op, shape, args, attr
         node.size = math.prod(shape)
         node.stage = max([arg.stage for arg in args], default=CONSTANT)
+        carriers = args[1:] if op == "where" else args[:1] if op in ("take", "scatter") else args
+        node.is_stepwise = op in STEPS or (op != "input" and all(x.is_stepwise for x in carriers))
         _interned[key] = node
     return node
 

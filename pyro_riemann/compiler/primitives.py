@@ -58,12 +58,23 @@ SMOOTH = [
     "digamma",
 ]
 COMPARISONS = ("lt", "le", "eq", "ne")
+STEPS = (*COMPARISONS, "floor", "trunc", "round", "floor_divide")
+
+
+def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    """The floor of the exact quotient, which may lie just below a rounded one that is whole."""
+    rounded = (x / y).floor()
+    return torch.where(x.floor_divide(y) == rounded - 1, rounded - 1, rounded)
+
 
 # Ops with no derivative: flat almost everywhere, known to cancel from the result (``shift``), or
-# held still until ``release`` (``hold``).
+# held still until ``release`` (``hold``). ``quotient`` is for stepwise operands, and ``magnitude``
+# for when no derivative is left to take.
 FLAT: dict[str, Callable[..., Tensor]] = {
     **{name: getattr(torch, name) for name in (*COMPARISONS, "floor", "trunc", "round")},
-    "floor_divide": lambda x, y: (x / y).floor(),
+    "floor_divide": _floor_divide,
+    "quotient": torch.div,
+    "magnitude": torch.abs,
     "hold": torch.clone,
     "shift": lambda x: torch.nan_to_num(x, 0.0, 0.0, 0.0),
 }

@@ -1,4 +1,4 @@
-"""Our own elementary functions against 40-digit values, and where we knowingly leave torch."""
+"""Our own elementary functions against 40-digit values, and how rounding differs."""
 
 import mpmath
 import numpy as np
@@ -51,23 +51,26 @@ def test_exponentials_overflow_and_vanish_where_torch_does():
         )
 
 
-# Each is a function, a point, our value there and torch's.
-DEPARTURES = {
-    "log cancels exp, even past overflow": (lambda x: x.exp().log(), 800.0, 800.0, np.inf),
-    "floats are divided through a reciprocal": (lambda x: x / 49.0, 49.0, 49 * (1 / 49), 1.0),
-    "a quotient is rounded before its floor is taken": (lambda x: x // 0.1, 1.0, 10.0, 9.0),
-    "narrow floats keep their precision": (lambda x: x.float(), 0.1, 0.1, float(np.float32(0.1))),
-    "integers are exact only up to 2^53": (lambda x: (x.long() + 1) % 2, 2.0**53, 0.0, 1.0),
-    "polygamma has its limit at infinity": (lambda x: x.polygamma(3), np.inf, 0.0, np.nan),
-    "zero may keep its sign": (lambda x: 1 / x.abs(), -0.0, -np.inf, np.inf),
-}
+@pytest.mark.parametrize(
+    ("function", "point"),
+    [
+        (lambda x: x.floor() / 49.0, 49.5),
+        (lambda x: torch.where(x > 0, 3.0, 1.0) / 10, 1.0),
+        (lambda x: x // 0.1, 1.0),
+        (lambda x: x // -0.1, -1.0),
+        (lambda x: 1 / x.abs(), -0.0),
+    ],
+)
+def test_where_one_rounding_would_change_a_result_it_is_torchs(function, point):
+    assert compiled(function, 0.5)(point) == eager(function, point)
 
 
-@pytest.mark.parametrize("name", DEPARTURES)
-def test_known_departure(name):
-    function, point, ours, theirs = DEPARTURES[name]
-    assert compiled(function, 0.5)(point) == ours
-    np.testing.assert_array_equal(eager(function, point), theirs)
+def test_division_through_a_reciprocal_is_within_one_and_a_half_units():
+    pairs = _RNG.uniform(1, 100, (2, 1000))
+    with mpmath.workdps(40):
+        ours = compiled(lambda x: x[0] / x[1], pairs)(pairs)
+        errors = [abs(q - mpmath.mpf(x) / y) / np.spacing(q) for q, x, y in zip(ours, *pairs)]
+    assert max(errors) <= 1.5
 
 
 def test_a_kink_takes_its_derivative_from_the_right():

@@ -16,7 +16,7 @@ from pyro.infer.mcmc import StreamingMCMC
 from pyro_riemann import RMHMC, MismatchError, ParallelMCMC, UncompiledWarning
 from pyro_riemann.compiler import derivatives
 from pyro_riemann.compiler.algebra import where
-from pyro_riemann.compiler.rules import RULES
+from pyro_riemann.compiler.rules import RULES, decomposition
 from pyro_riemann.compiler.rules.elementwise import lt
 from pyro_riemann.compiler.tracer import Tracer
 from pyro_riemann.target import audit
@@ -29,12 +29,18 @@ from .rig import target_of
 RUNNERS = pytest.mark.parametrize("runner", [MCMC, ParallelMCMC])
 
 
+def decompose_blindly(tracer, op, args, kwargs):
+    with tracer:
+        return steps(*args, **kwargs) if (steps := decomposition(op)) else NotImplemented
+
+
 @pytest.fixture
 def no_guards(monkeypatch):
     """The tracer notices no read in Python, and takes every view op at its word."""
     monkeypatch.setattr(Tracer, "call", lambda self, op, args, kwargs: op(*args, **kwargs))
     monkeypatch.setattr(Tracer, "freeze", lambda self, action: None)
-    monkeypatch.setattr(Tracer, "_covers", lambda self, results: True)
+    monkeypatch.setattr(Tracer, "_view", lambda self, op, args, kwargs: op(*args, **kwargs))
+    monkeypatch.setattr(Tracer, "_decompose", decompose_blindly)
 
 
 def copied_by_a_view(flag):

@@ -7,14 +7,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..algebra import apply, join, make, rebuild, reduce, where
+from ..linearity import magnitude_of
 from ..node import Node, ancestors, number
-from ..rules.elementwise import absolute, either, eq, exp, log, lt, power
+from ..rules.elementwise import either, eq, exp, log, lt, power
 from ..views import flatten, narrow, reshape
 
 # B_2k / (2k)! for k = 1, 2, ...
 _BERNOULLI = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 1307674368000)
 _RECURRENCE = 12
 _FACTORS = 8
+
+absolute = functools.partial(apply, "magnitude")
 
 
 def _log1p(x: Node) -> Node:
@@ -107,6 +110,8 @@ def expand(outputs: Sequence[Node]) -> list[Node]:
         args = tuple([new[arg] for arg in node.args])
         if node.op == "sum" and node.size == 1 and _has_softplus(node.args[0]):
             new[node] = reshape(_total(node.args[0], new), node.shape)
+        elif node.op == "where" and magnitude_of(node):
+            new[node] = absolute(args[2])
         elif node.op in _EXPANSIONS:
             new[node] = _EXPANSIONS[node.op](*args)
         elif node.op == "foreign":

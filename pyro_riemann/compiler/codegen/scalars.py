@@ -9,12 +9,14 @@ _ARITHMETIC = {
     "mul": "fmul contract double {0}, {1}",
     "square": "fmul contract double {0}, {0}",
     "reciprocal": "fdiv double 1.0, {0}",
+    "quotient": "fdiv double {0}, {1}",
     "shift": "select i1 {finite}, double {0}, double 0.0",
 }
 _PREDICATES = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
 _INTRINSICS = {
     "sqrt": "sqrt",
     "norm": "sqrt",
+    "magnitude": "fabs",
     "floor": "floor",
     "trunc": "trunc",
     "round": "roundeven",
@@ -35,6 +37,16 @@ DECLARATIONS = "\n".join(
 )
 
 
+def _floor_divide(body: Body, x: str, y: str) -> str:
+    """One less than the rounded quotient's floor, if the exact remainder has the wrong sign."""
+    floor = instruction(body, "floor", [instruction(body, "quotient", [x, y])])
+    minus = body.emit(f"fneg double {floor}")
+    rest = body.emit(f"call double @llvm.fma.f64(double {minus}, double {y}, double {x})")
+    sign = body.emit(f"call double @llvm.copysign.f64(double 1.0, double {y})")
+    over = body.emit(f"fcmp olt double {body.emit(f'fmul double {rest}, {sign}')}, 0.0")
+    return body.emit(f"fsub double {floor}, {body.emit(f'uitofp i1 {over} to double')}")
+
+
 def instruction(body: Body, op: str, values: list[str]) -> str:
     operands = ", ".join(f"double {value}" for value in values)
     if op == "shift":
@@ -49,7 +61,7 @@ def instruction(body: Body, op: str, values: list[str]) -> str:
         test = body.emit(f"fcmp une double {values[0]}, 0.0")
         return body.emit(f"select i1 {test}, double {values[1]}, double {values[2]}")
     if op == "floor_divide":
-        return instruction(body, "floor", [body.emit(f"fdiv double {values[0]}, {values[1]}")])
+        return _floor_divide(body, *values)
     if op in _INTRINSICS:
         return body.emit(f"call double @llvm.{_INTRINSICS[op]}.f64({operands})")
     if op in _VECTORISED and body.looped:

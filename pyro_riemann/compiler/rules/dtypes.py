@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from ..algebra import apply, where
+from ..algebra import apply
 from ..node import Node
-from .elementwise import eq, ne
+from .elementwise import ne
 from .movement import Mask
 from .table import RULES, NoRule
 
@@ -28,10 +27,6 @@ def cast(x: Node, dtype: torch.dtype) -> Node:
     return whole - apply("floor_divide", whole - limits.min, 2.0**limits.bits) * 2.0**limits.bits
 
 
-def _is_discrete(value: Any) -> bool:
-    return not value.is_floating_point() if isinstance(value, Tensor) else isinstance(value, int)
-
-
 def typed_rule(
     name: str, args: Sequence[Any], inputs: list[Any], options: Mapping[str, Any]
 ) -> Any:
@@ -47,9 +42,4 @@ def typed_rule(
         ]
     if name in _ACCUMULATORS and options.get("dtype"):
         inputs[0] = cast(inputs[0], options["dtype"])
-    result = RULES[name](*inputs, **options)
-    if name == "div" and not options.get("rounding_mode") and all(map(_is_discrete, args)):
-        # Through a reciprocal, 49 / 49 would fall short of 1.
-        nearest = apply("round", result)
-        return where(eq(nearest * inputs[1], inputs[0]), nearest, result)
-    return result
+    return RULES[name](*inputs, **options)

@@ -126,7 +126,11 @@ def _softplus_backward(seed: Node, x: Node, beta: float, threshold: float) -> No
 def _divide(x: Operand, y: Operand, rounding_mode: str | None = None) -> Node:
     if rounding_mode == "trunc":
         raise NoRule
-    return _floor_divide(x, y) if rounding_mode else lift(x) / y
+    if rounding_mode:
+        return _floor_divide(x, y)
+    # Through a reciprocal, 49 / 49 would fall short of 1.
+    x, y = lift(x), lift(y)
+    return apply("quotient", x, y) if x.is_stepwise and y.is_stepwise else x / y
 
 
 @rule("binary_cross_entropy_with_logits")
