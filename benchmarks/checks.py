@@ -22,7 +22,7 @@ CHECKS = (
     "target.audit.Audit.check",
     "target.audit.Extent.add",
     "target.fingerprint.Fingerprint.of",
-    "kernels.tally.Trail.add",  # with no trail there is no verdict
+    "kernels.sampler_stats.Trail.add",  # with no trail there is no verdict
 )
 RUNNERS = {"ParallelMCMC": partial(ParallelMCMC, num_workers=1), "pyro.infer.MCMC": MCMC}
 

@@ -5,6 +5,7 @@ from .kernels.mmala import MMALA
 from .kernels.rmhmc import RMHMC
 from .kernels.verdict import SamplingWarning, UncompiledWarning
 from .metrics import Hierarchical, SoftAbs
+from .stored import load
 from .target.audit import MismatchError
 from .workflow.comparison import compare
 from .workflow.parallel import ParallelMCMC
@@ -20,4 +21,5 @@ __all__ = [
     "SoftAbs",
     "UncompiledWarning",
     "compare",
+    "load",
 ]

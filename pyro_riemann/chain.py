@@ -1,36 +1,43 @@
 """One Markov chain: its state and its random streams. Every runner goes through ``advance``."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .adaptation.bench import Bench
+from .adaptation.schedule import State
+from .adaptation.warmup import Warmup
+from .adaptation.window import WindowStats
 from .compiler.function import Flag
+from .sampler.model import CompiledModel
+from .sampler.parameters import SamplerParameters
+from .sampler.sampler import Sampler
 from .target.audit import Extent, Mismatch, Stage
 from .target.target import Distrust
-from .warmup.adaptation import Warmup
-from .warmup.motion import Tuning
-from .warmup.program import Program
-from .warmup.windows import MIN_STEPS
 
-# The most numbers in one batch of draws, and the counted nanoseconds that one should take.
-_BATCH_ENTRIES, _BATCH_WORK = 1_000_000, 2e7
-_SCOUTS, _MIN_WARMUP_TO_SCOUT = 4, 200
+# The most numbers and draws in one batch, and the counted nanoseconds that one should take.
+_BATCH_ENTRIES, _BATCH_DRAWS, _BATCH_WORK = 1_000_000, 250, 2e7
 # After this share of warm-up a chain has reached the mass, and its draws serve for audits.
 _ARRIVED = 0.2
 
 Sink = Callable[[np.ndarray, np.ndarray], None]
 
 
-class Snapshot(NamedTuple):
-    """A chain after warm-up, in a form that can be pickled."""
+class ChainState(NamedTuple):
+    """A chain between any two transitions, as plain data.
 
-    metric: str
-    tuning: Tuning
-    step_size: float
-    num_steps: int
+    It has ``made`` transitions that the user asked for, and ``hidden`` ones that warm-up added.
+    """
+
     position: np.ndarray
-    streams: list[Any]
+    generators: list[Any]
+    parameters: SamplerParameters
+    adaptation: State
+    window: WindowStats | None
+    made: int
+    hidden: int
 
 
 class Chain:
@@ -39,60 +46,93 @@ class Chain:
     An ``audited`` chain raises ``Mismatch`` in warm-up if its density is not the live model's.
     """
 
+    sampler: Sampler
+
     def __init__(
         self,
-        program: Program,
-        start: np.ndarray | Snapshot,
+        model: CompiledModel,
+        warmup: Warmup,
+        start: np.ndarray | ChainState,
         seed: int,
         warmup_steps: int,
         flag: Flag | None = None,
         audited: bool = True,
     ):
-        self.program, self.flag = program, flag or Flag()
-        self._noise, self._choices = np.random.default_rng(seed).spawn(2)
-        self._warmup = Warmup(program, warmup_steps, self.flag, self._choices)
-        self._start: np.ndarray | Snapshot | None = start
-        self._steps_per_draw, self._scouts = 64.0, warmup_steps >= _MIN_WARMUP_TO_SCOUT
-        self._made, self._extent = 0, Extent(program.target.sites.size)
-        self._arrival = int(_ARRIVED * warmup_steps)
+        self.flag, self._warmup, self._warmup_steps = flag or Flag(), warmup, warmup_steps
+        self._noise, choices = np.random.default_rng(seed).spawn(2)
+        self._bench = Bench(model, self.flag, choices)
+        self._start: np.ndarray | ChainState | None = start
+        self._steps_per_draw, self._made, self._hidden = 64.0, 0, 0
+        self._extent, self._arrival = Extent(self._bench.size), int(_ARRIVED * warmup_steps)
         due: list[tuple[int, Stage]] = [(self._arrival, "arrived"), (warmup_steps, "warm")]
         self._audits_due = due * audited
 
+    @property
+    def model(self) -> CompiledModel:
+        return self._bench.model
+
     def begin(self) -> None:
         """Build whatever the first transition needs."""
-        start, self._start, warmup = self._start, None, self._warmup
+        start, self._start = self._start, None
         if start is None:
             return
         self._connect_export()
-        if not isinstance(start, Snapshot):
-            if self._audits_due:
-                self._extent.add(start[None])
-                self._audit("start")
-            return warmup.begin(self._scouted(start) if self._scouts else start)
-        _, walker = self.program.first, warmup.new_walker(start.metric)
-        assert walker is not None
-        walker.tune(start.tuning)
-        walker.place(start.position)
-        if start.num_steps:
-            walker.fix_steps(start.num_steps)
-        walker.step_size.value, warmup.walker, warmup.hidden = start.step_size, walker, 0
-        self._noise.bit_generator.state, self._choices.bit_generator.state = start.streams
+        if isinstance(start, ChainState):
+            return self._resume(start)
+        if self._audits_due:
+            self._extent.add(start[None])
+            self._audit("start")
+        start = self._scouted(start)
+        self._adopt(*self._warmup.begin(self._warmup_steps, start, self._bench), None)
+
+    def _resume(self, state: ChainState) -> None:
+        self._adaptation, self._window = state.adaptation, copy.deepcopy(state.window)
+        self._made, self._hidden = state.made, state.hidden
+        self._noise.bit_generator.state, self._bench.rng.bit_generator.state = state.generators
+        _ = self.model.first
+        self.sampler = self._bench.sampler(state.parameters.metric)
+        self.sampler.configure(state.parameters)
+        self.sampler.place(state.position)
+
+    @property
+    def state(self) -> ChainState:
+        generators = [rng.bit_generator.state for rng in (self._noise, self._bench.rng)]
+        adapting = self._adaptation, copy.deepcopy(self._window), self._made, self._hidden
+        return ChainState(self.sampler.position, generators, self.sampler.parameters, *adapting)
+
+    def _adopt(
+        self, state: State, parameters: SamplerParameters, position: np.ndarray | None
+    ) -> None:
+        """Open the next stage at ``position``, or else at the state's draw."""
+        self._adaptation, self._window = state, self._warmup.window(state, self._bench)
+        self.sampler = sampler = self._bench.sampler(parameters.metric)
+        sampler.configure(parameters)
+        sampler.place(sampler.hamiltonian.position_of(state.draw) if position is None else position)
+
+    def _adapt(self, window: WindowStats) -> None:
+        before, position = self.sampler.parameters, self.sampler.position
+        ended = self._adaptation._replace(draw=self.sampler.draw)
+        state, after = self._warmup.adapt(ended, window, before, self._bench)
+        unmoved = after.transforms is before.transforms and state.draw is ended.draw
+        self._adopt(state, after, position if unmoved else None)
 
     def _connect_export(self) -> None:
-        with self.program.building():
-            export = self.program.target.export
+        with self.model.building():
+            export = self.model.target.export
         self._export = export and export.instance(self.flag)
 
-    def retarget(self, program: Program) -> None:
+    def retarget(self, model: CompiledModel) -> None:
         """Keep the adaptation under a changed density. ``move_to`` must follow."""
-        self.program = program
-        self._warmup.retarget(program)
+        self._bench.retarget(model)
         self._connect_export()
+
+    def move_to(self, draw: np.ndarray) -> None:
+        self.sampler.move_to(draw)
 
     def _audit(self, stage: Stage) -> None:
         if len(self._extent.draws):
-            self.program.audit.check(self._extent, stage)
-        self._extent = Extent(self.program.target.sites.size)
+            self.model.audit.check(self._extent, stage)
+        self._extent = Extent(self._bench.size)
 
     def refutation(self) -> Distrust | None:
         """What is wrong with the density where the chain has been, if anything."""
@@ -103,53 +143,25 @@ class Chain:
         return None
 
     def _scouted(self, start: np.ndarray) -> np.ndarray:
-        """A mixture has local modes with next to no mass, which a random start may fall into.
-
-        Short chains set out from several starts. The first that is not far worse than the best is
-        kept, so chains still spread over modes that matter, and R-hat can tell.
-        """
-        program, size = self.program, len(start)
-        if not program.needs_scouts:
+        model, size, options, rng = self.model, len(start), self._bench.options, self._bench.rng
+        if self._warmup_steps < options.min_warmup_for_pilots or not model.needs_scouts:
             return start
-        potential, ends = program.target.potential.instance(self.flag), []
-        for other in (start, *self._choices.uniform(-2.0, 2.0, (_SCOUTS - 1, size))):
+        potential, ends = model.target.potential.instance(self.flag), []
+        for other in (start, *rng.uniform(-2.0, 2.0, (options.pilot_runs - 1, size))):
             if np.isfinite(potential(other)).all():
-                seed = int(self._choices.integers(2**62))
-                scout = Chain(program, other, seed, MIN_STEPS, self.flag, audited=False)
-                scout.advance(MIN_STEPS, lambda draws, records: None)
-                ends.append(scout.walker.draw)
+                seed, steps = int(rng.integers(2**62)), options.min_warmup
+                scout = Chain(model, self._warmup, other, seed, steps, self.flag, audited=False)
+                scout.advance(steps, lambda draws, records: None)
+                ends.append(scout.sampler.draw)
         energies = np.array([potential(end)[0] for end in ends])
         return ends[np.argmax(energies < energies.min() + 10 + 3 * size**0.5)] if ends else start
-
-    def snapshot(self) -> Snapshot:
-        walker = self._warmup.walker
-        streams = [rng.bit_generator.state for rng in (self._noise, self._choices)]
-        position = walker.sampler.current.position.copy()
-        return Snapshot(
-            walker.geometry.name,
-            walker.motion.tuning,
-            self.step_size,
-            walker.sampler.num_steps,
-            position,
-            streams,
-        )
-
-    @property
-    def walker(self) -> Any:
-        return self._warmup.walker
-
-    @property
-    def step_size(self) -> float:
-        return self.walker.step_size.value
-
-    def move_to(self, draw: np.ndarray) -> None:
-        self.walker.place(self.walker.motion.position_of(draw))
 
     @property
     def batch_size(self) -> int:
         """How many transitions take about a fiftieth of a second."""
         self.begin()
-        return int(min(max(_BATCH_WORK / (self.walker.motion.work * self._steps_per_draw), 1), 250))
+        work = self.sampler.hamiltonian.work * self._steps_per_draw
+        return int(min(max(_BATCH_WORK / work, 1), _BATCH_DRAWS))
 
     def advance(self, count: int, sink: Sink) -> None:
         """Make ``count`` transitions, handing their draws and records to ``sink`` in batches.
@@ -157,22 +169,27 @@ class Chain:
         If the flag is raised, its exception follows the draws that were finished by then.
         """
         self.begin()
-        warmup, size = self._warmup, self.program.target.sites.size
+        size = self._bench.size
         while count > 0:
-            while self._audits_due and self._made >= self._audits_due[0][0] and not warmup.hidden:
+            window, hidden = self._window, self._adaptation.extra - self._hidden
+            while self._audits_due and self._made >= self._audits_due[0][0] and not hidden:
                 self._audit(self._audits_due.pop(0)[1])
-            window = warmup.window
             room = window.length - window.seen if window else count
-            length = min(warmup.hidden or count, room, max(_BATCH_ENTRIES // size, 1))
+            length = min(hidden or count, room, max(_BATCH_ENTRIES // size, 1))
             draws = self._noise.standard_normal((length, size))
-            records = warmup.walker.run(draws)
-            draws, hidden = draws[: len(records)], warmup.hidden > 0
+            records = self.sampler.run(draws)
+            draws = draws[: len(records)]
             if self._made + length >= self._arrival:
                 self._extent.add(draws[max(self._arrival - self._made - 1, 0) :])
             if len(records) and not hidden and (self._export is None or not self.flag.cell[0]):
                 sink(np.array([*map(self._export, draws)]) if self._export else draws, records)
             self.flag.check()
-            warmup.hidden, count = warmup.hidden - length * hidden, count - length * (not hidden)
-            self._made += length * (not hidden)
+            if hidden:
+                self._hidden += length
+            else:
+                self._made, count = self._made + length, count - length
             self._steps_per_draw = max(records["steps"].mean(), records["iterations"].mean(), 1.0)
-            warmup.observe(draws, records)
+            if window is not None:
+                window.add(draws, records)
+                if window.seen == window.length:
+                    self._adapt(window)

@@ -1,4 +1,4 @@
-"""Anderson acceleration of a fixed-point iteration x ← x + r(x) (Walker and Ni 2011)."""
+"""Anderson acceleration of a fixed-point iteration x ← x + r(x) (Sampler and Ni 2011)."""
 
 import math
 

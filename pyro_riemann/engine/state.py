@@ -94,7 +94,7 @@ class StepSize(Struct):
     target: float
     smallest: float
     largest: float
-    count: float
+    updates: float
     centre: float
     shrinkage: float
     mean_error: float
@@ -103,7 +103,7 @@ class StepSize(Struct):
     max_caution: float
 
 
-class Record(Struct):
+class TransitionInfo(Struct):
     """What happened in one transition."""
 
     status: float
@@ -131,7 +131,7 @@ class Sampler(Struct):
     trajectory_length: float
     jitter: float
     step_size: StepSize
-    record: Record
+    record: TransitionInfo
     record_values: Reals
     next_uniform: int
     generator: int

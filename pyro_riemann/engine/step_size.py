@@ -3,7 +3,7 @@
 import math
 
 from .native import internal
-from .state import DECLINED, NON_FINITE, OK, SOLVER_FAILED, Record, StepSize, System
+from .state import DECLINED, NON_FINITE, OK, SOLVER_FAILED, StepSize, System, TransitionInfo
 
 _DELAY = 10.0
 _FORGETTING = 0.75
@@ -19,11 +19,11 @@ def restart(step_size: StepSize, value: float, shrinkage: float) -> None:
     """Start from ``value``. The larger ``shrinkage`` is, the nearer to it the search stays."""
     step_size.value, step_size.shrinkage = value, shrinkage
     step_size.centre = step_size.log_average = math.log(value)
-    step_size.count = step_size.mean_error = 0.0
+    step_size.updates = step_size.mean_error = 0.0
 
 
 @internal
-def adapt(step_size: StepSize, record: Record, system: System) -> None:
+def adapt(step_size: StepSize, record: TransitionInfo, system: System) -> None:
     # A wall in the density is met at any step size, so it is no reason for smaller steps.
     failed = record.status > OK and record.status != NON_FINITE
     caution = step_size.caution + _CAUTION_GAIN * ((1.0 if failed else 0.0) - FAILURE_TARGET)
@@ -37,8 +37,8 @@ def adapt(step_size: StepSize, record: Record, system: System) -> None:
     acceptance *= max(1.0 - _HALVING_PENALTY * system.halved / max(record.steps, 1.0), 0.0)
     if record.status >= SOLVER_FAILED or record.status == DECLINED:
         acceptance = 0.0
-    step_size.count += 1.0
-    count = step_size.count
+    step_size.updates += 1.0
+    count = step_size.updates
     step_size.mean_error += (target - acceptance - step_size.mean_error) / (count + _DELAY)
     log_value = step_size.centre - math.sqrt(count) / step_size.shrinkage * step_size.mean_error
     log_value = min(max(log_value, math.log(step_size.smallest)), math.log(step_size.largest))

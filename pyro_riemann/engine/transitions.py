@@ -3,12 +3,12 @@
 import math
 
 from .native import Routine, call, internal, shifted
-from .state import OK, Point, Record, Sampler, judge, uniform
+from .state import OK, Point, Sampler, TransitionInfo, judge, uniform
 from .step_size import adapt
 from .structs import Reals
 from .vectors import clear, copy
 
-RECORD_SIZE = len(Record.native.fields)
+RECORD_SIZE = len(TransitionInfo.native.fields)
 
 
 @internal

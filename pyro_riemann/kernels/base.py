@@ -16,29 +16,30 @@ from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 from torch.distributions import Transform
 from tqdm.auto import tqdm
 
+from ..adaptation.warmup import WITH_GRADIENTS
 from ..chain import Chain
 from ..engine import native
 from ..interrupts import sheltered
+from ..sampler.model import CompiledModel, Stopwatch
+from ..sampler.settings import SamplerSettings, check_number
 from ..target.density import Density, FunctionDensity, ModelDensity
 from ..target.start import find_start
 from ..target.target import Distrust, Target
-from ..warmup.method import Method, check_number
-from ..warmup.program import Program, Stopwatch
-from .feed import Feed, Params
+from .draw_buffer import DrawBuffer, Params
 from .processes import Origin, portable, restored
 from .pyro_runner import PyroRun, draws_wanted
 from .reports import Ledger, Report
-from .tally import Tally
+from .sampler_stats import SamplerStats
 from .verdict import UncompiledWarning
 
 _TRANSFORMS = ("transforms", "_given_transforms")
 _LOCAL = [
     "_transforms",
     "_stopwatch",
-    "_program",
+    "_compiled",
     "_warned_of",
     "_ledger",
-    "_feeds",
+    "_buffers",
     "_latest",
     "_shown",
 ]
@@ -55,12 +56,14 @@ native.on_first_compilation.append(_announce)
 class Kernel(MCMCKernel):
     """``setup_seconds`` is the time that this kernel has spent tracing and compiling.
 
-    A kernel holds settings, and the last program for its machine code. Each run owns its own.
+    A kernel holds settings, and the last compiled model for its code. Each run has its own.
     """
+
+    warmup = WITH_GRADIENTS
 
     def __init__(
         self,
-        method: Method,
+        settings: SamplerSettings,
         model: Callable[..., Any] | None,
         potential_fn: Callable[..., Any] | None,
         transforms: Mapping[str, Transform] | None,
@@ -76,7 +79,7 @@ class Kernel(MCMCKernel):
                 raise TypeError(f"`{name}` must be callable, not {function!r}")
         if max_plate_nesting is not None:
             check_number("max_plate_nesting", max_plate_nesting, -1, whole=True)
-        self.model, self.method = model, method
+        self.model, self.settings = model, settings
         self._potential_fn, self._init_strategy, self._compile = (
             potential_fn,
             init_strategy,
@@ -90,11 +93,11 @@ class Kernel(MCMCKernel):
     def _begin(self, seconds: float) -> None:
         """Set all that belongs to this process alone."""
         self._stopwatch = Stopwatch(seconds)
-        self._program: Program | None = None
+        self._compiled: CompiledModel | None = None
         self._warned_of: str | None = None
         self._ledger = Ledger(None)
-        self._feeds = weakref.WeakKeyDictionary[threading.Thread, Feed]()
-        self._latest: Feed | None = None
+        self._buffers = weakref.WeakKeyDictionary[threading.Thread, DrawBuffer]()
+        self._latest: DrawBuffer | None = None
         self._shown: Chain | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -113,22 +116,22 @@ class Kernel(MCMCKernel):
             self._origin = Origin(self)
 
     @property
-    def _feed(self) -> Feed | None:
+    def _buffer(self) -> DrawBuffer | None:
         """The chain that this thread has set up, or else the latest."""
-        return self._feeds.get(threading.current_thread(), self._latest)
+        return self._buffers.get(threading.current_thread(), self._latest)
 
     @property
     def _running(self) -> Chain | None:
-        feed = self._feed
-        return feed.chain if feed and feed.has_begun else None
+        buffer = self._buffer
+        return buffer.chain if buffer and buffer.has_begun else None
 
     @property
     def transforms(self) -> dict[str, Transform] | None:
         """The latest chain's are always in one dict, since an MCMC object keeps its first run's."""
-        feed = self._feed
+        buffer = self._buffer
         return (
-            self.all_transforms(feed.transforms)
-            if feed and feed is not self._latest
+            self.all_transforms(buffer.transforms)
+            if buffer and buffer is not self._latest
             else self._transforms
         )
 
@@ -146,8 +149,8 @@ class Kernel(MCMCKernel):
 
     @property
     def initial_params(self) -> Any:
-        feed, assigned = self._feed, self._origin.assigned
-        return feed.first_params if feed and assigned is None else assigned
+        buffer, assigned = self._buffer, self._origin.assigned
+        return buffer.first_params if buffer and assigned is None else assigned
 
     @initial_params.setter
     def initial_params(self, params: Mapping[str, Any] | None) -> None:
@@ -165,16 +168,16 @@ class Kernel(MCMCKernel):
     @property
     def potential_fn(self) -> Callable[..., Any] | None:
         """The potential of a dict of parameters, once ``setup`` has seen the model's arguments."""
-        if self.model is None or self._program is None:
+        if self.model is None or self._compiled is None:
             return self._potential_fn
-        target = self.program.target
+        target = self.compiled_model.target
         left_out = target.sites.left_out
         return lambda params: target.density.evaluate(params, target.dependent, left_out).energy
 
     @property
     def step_size(self) -> float:
         chain = self._shown or self._running
-        return chain.step_size if chain else self.method.step_size
+        return chain.sampler.step_size if chain else self.settings.step_size
 
     @contextmanager
     def showing(self, chain: Chain) -> Iterator[None]:
@@ -186,12 +189,12 @@ class Kernel(MCMCKernel):
             self._shown = None
 
     @property
-    def program(self) -> Program:
+    def compiled_model(self) -> CompiledModel:
         """That of this thread's chain, or else the last that ``prepare`` made."""
-        feed = self._feed
-        program = feed.chain.program if feed else self._program
-        assert program is not None
-        return program
+        buffer = self._buffer
+        compiled_model = buffer.chain.model if buffer else self._compiled
+        assert compiled_model is not None
+        return compiled_model
 
     @property
     def setup_seconds(self) -> float:
@@ -200,7 +203,7 @@ class Kernel(MCMCKernel):
     @property
     def failures_count(self) -> bool:
         """For a random walk, a proposal in a region of no density is an everyday rejection."""
-        return self.method.family != "metropolis"
+        return self.settings.transition.uses_gradient
 
     def _density(self, args: Any, kwargs: Any, params: Mapping[str, Any] | None) -> Density:
         if self.model is None:
@@ -215,31 +218,33 @@ class Kernel(MCMCKernel):
         kwargs: Any,
         params: Mapping[str, Any] | None,
         distrust: Distrust | None = None,
-    ) -> Program:
+    ) -> CompiledModel:
         """Trace the model for a new run, which gets the last one's code if nothing has changed."""
         with self._stopwatch.running():
             target = Target(self._density(args, kwargs, params), self._compile, distrust)
             target.sites.checked(getattr(self, "save_params", ()), "save_params")
             random_starts = params is None and self._init_strategy is init_to_uniform
-            program, last = (
-                Program(target, self.method, self._stopwatch, random_starts),
-                self._program,
+            compiled_model, last = (
+                CompiledModel(target, self.settings, self._stopwatch, random_starts),
+                self._compiled,
             )
             if last is not None:
-                program.inherit(last)
+                compiled_model.inherit(last)
             if last is None or last.target.energy is not target.energy:
                 self._warned_of = None
             if self._latest is None:
                 self._publish(target.transforms())
-            self._program = program
-        return program
+            self._compiled = compiled_model
+        return compiled_model
 
     def draw_start(
-        self, program: Program, params: Mapping[str, Any] | None
+        self, compiled_model: CompiledModel, params: Mapping[str, Any] | None
     ) -> tuple[np.ndarray, int]:
         """A chain's first position and its seed, from torch's global generator."""
         with self._stopwatch.running():
-            start = find_start(program.target, params, self.method.family != "metropolis")
+            start = find_start(
+                compiled_model.target, params, self.settings.transition.uses_gradient
+            )
             return start, int(torch.randint(2**62, (), device="cpu"))
 
     def _open_ledger(self) -> Ledger:
@@ -255,14 +260,14 @@ class Kernel(MCMCKernel):
         self.cleanup()
         warmup_steps = check_number("warmup_steps", warmup_steps, -1, whole=True)
 
-        def new_feed() -> Feed:
-            program = self.prepare(args, kwargs, params, distrust)
-            start, seed = self.draw_start(program, params)
+        def new_buffer() -> DrawBuffer:
+            compiled_model = self.prepare(args, kwargs, params, distrust)
+            start, seed = self.draw_start(compiled_model, params)
             with self._stopwatch.running():
-                return Feed(program, start, seed, warmup_steps)
+                return DrawBuffer(compiled_model, self.warmup, start, seed, warmup_steps)
 
-        self._latest = self._feeds[threading.current_thread()] = feed = sheltered(new_feed)
-        self._publish(feed.transforms)
+        self._latest = self._buffers[threading.current_thread()] = buffer = sheltered(new_buffer)
+        self._publish(buffer.transforms)
 
     def warn_uncompiled(self, obstacle: str | None) -> None:
         """Once for a model, however many chains and runs it has."""
@@ -272,58 +277,60 @@ class Kernel(MCMCKernel):
             warnings.warn(message, UncompiledWarning, stacklevel=2)
 
     def sample(self, params: Params) -> Params:
-        feed = self._feed
-        if feed is None or not feed.chain.program.target.sites.size:
+        buffer = self._buffer
+        if buffer is None or not buffer.chain.model.target.sites.size:
             return params
-        while (draw := feed.take()) is None:
-            transforms = feed.transforms
+        while (draw := buffer.take()) is None:
+            transforms = buffer.transforms
             try:
-                sheltered(partial(feed.refill, params), feed.flag.stop)
+                sheltered(partial(buffer.refill, params), buffer.flag.stop)
             except BaseException:
                 self.cleanup()
                 raise
-            if feed.transforms is not transforms and feed is self._latest:
-                self._publish(feed.transforms)
-            self.warn_uncompiled(feed.chain.program.target.obstacle)
+            if buffer.transforms is not transforms and buffer is self._latest:
+                self._publish(buffer.transforms)
+            self.warn_uncompiled(buffer.chain.model.target.obstacle)
         return draw
 
     def clear_cache(self) -> None:
         """Make the next ``sample`` start from its argument, and see the data as they are then."""
-        if feed := self._feed:
-            feed.restart()
+        if buffer := self._buffer:
+            buffer.restart()
 
     def logging(self) -> dict[str, str]:
-        feed = self._feed
-        return feed.log if feed else {"step size": f"{self.step_size:.2e}", "acc. prob": "0.000"}
+        buffer = self._buffer
+        return (
+            buffer.log if buffer else {"step size": f"{self.step_size:.2e}", "acc. prob": "0.000"}
+        )
 
-    def describe(self, program: Program | None, chain: Chain | None) -> dict[str, Any]:
-        geometry = chain.walker.geometry if chain else None
+    def describe(self, compiled_model: CompiledModel | None, chain: Chain | None) -> dict[str, Any]:
+        geometry = chain.sampler.geometry if chain else None
         return {
-            "step size": chain.step_size if chain else self.method.step_size,
+            "step size": chain.sampler.step_size if chain else self.settings.step_size,
             "metric": geometry.name if geometry else "constant",
             "scale sites": list(geometry.scale_sites) if geometry else [],
-            "compiled": bool(program and program.target.compiled),
+            "compiled": bool(compiled_model and compiled_model.target.compiled),
         }
 
     def diagnostics(self) -> dict[str, Any]:
         """Once a chain has ended, this audits it, and after a run's last chain judges the run."""
-        feed = self._feed
-        if feed is None:
-            return Tally().diagnostics() | self.describe(self._program, None)
-        target, tally = feed.chain.program.target, feed.tally
-        diagnostics = tally.diagnostics() | self.describe(feed.chain.program, self._running)
-        if feed.has_begun and tally.draws < draws_wanted():  # a hook is asking
+        buffer = self._buffer
+        if buffer is None:
+            return SamplerStats().diagnostics() | self.describe(self._compiled, None)
+        target, stats = buffer.chain.model.target, buffer.stats
+        diagnostics = stats.diagnostics() | self.describe(buffer.chain.model, self._running)
+        if buffer.has_begun and stats.draws < draws_wanted():  # a hook is asking
             return diagnostics
-        sheltered(feed.audit)
+        sheltered(buffer.audit)
         report, chain = (
-            Report(diagnostics, tally, target.boundary, feed.refutation, target.distrust),
+            Report(diagnostics, stats, target.boundary, buffer.refutation, target.distrust),
             self._origin.chain,
         )
         if chain is not None:
-            news = report, chain, portable(feed.transforms), target.obstacle
+            news = report, chain, portable(buffer.transforms), target.obstacle
             return self._origin.report(diagnostics, *news)
-        if feed.reported != tally.draws:
-            feed.reported = tally.draws
+        if buffer.reported != stats.draws:
+            buffer.reported = stats.draws
             self._open_ledger().add(report, None, self.failures_count)
         return diagnostics
 
@@ -335,6 +342,6 @@ class Kernel(MCMCKernel):
         self._open_ledger().add(report, chain, self.failures_count)
 
     def cleanup(self) -> None:
-        if self._feeds.pop(threading.current_thread(), self._latest) is self._latest:
+        if self._buffers.pop(threading.current_thread(), self._latest) is self._latest:
             self._latest = None
         self._origin.assign(None)

@@ -7,8 +7,10 @@ from typing import Any
 from pyro.infer.autoguide.initialization import init_to_uniform
 from torch.distributions import Distribution, Transform
 
+from ..adaptation.warmup import FOR_A_WALK
 from ..metrics import Constant
-from ..warmup.method import FullMass, Method
+from ..sampler.settings import FullMass, SamplerSettings
+from ..sampler.transition import METROPOLIS
 from .base import Kernel
 from .proposals import Proposal, callback
 
@@ -22,6 +24,8 @@ class MetropolisHastings(Kernel):
         torch, NumPy and Python draw from the chain's own stream while it runs.
     :param target_accept_prob: by default 0.234, or 0.44 in one dimension.
     """
+
+    warmup = FOR_A_WALK
 
     def __init__(
         self,
@@ -47,7 +51,7 @@ class MetropolisHastings(Kernel):
             )
         adaptation = (step_size, adapt_step_size, adapt_mass_matrix, full_mass, target_accept_prob)
         given = None if proposal is None else partial(callback, proposal)
-        method = Method("metropolis", Constant(), *adaptation, proposal=given)
+        settings = SamplerSettings(METROPOLIS, Constant(), *adaptation, proposal=given)
         super().__init__(
-            method, model, potential_fn, transforms, max_plate_nesting, init_strategy, compile
+            settings, model, potential_fn, transforms, max_plate_nesting, init_strategy, compile
         )

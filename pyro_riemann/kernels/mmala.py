@@ -7,7 +7,8 @@ from pyro.infer.autoguide.initialization import init_to_uniform
 from torch.distributions import Transform
 
 from ..metrics import Metric, resolve
-from ..warmup.method import FullMass, Method
+from ..sampler.settings import FullMass, SamplerSettings
+from ..sampler.transition import LANGEVIN, SIMPLIFIED_LANGEVIN
 from .base import Kernel
 
 
@@ -38,7 +39,9 @@ class MMALA(Kernel):
         compile: bool = True,
     ) -> None:
         adaptation = (step_size, adapt_step_size, adapt_mass_matrix, full_mass, target_accept_prob)
-        method = Method("langevin", resolve(metric), *adaptation, simplified=simplified)
+        settings = SamplerSettings(
+            SIMPLIFIED_LANGEVIN if simplified else LANGEVIN, resolve(metric), *adaptation
+        )
         super().__init__(
-            method, model, potential_fn, transforms, max_plate_nesting, init_strategy, compile
+            settings, model, potential_fn, transforms, max_plate_nesting, init_strategy, compile
         )

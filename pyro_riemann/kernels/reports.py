@@ -7,7 +7,7 @@ from ..target.audit import mismatch_error
 from ..target.sites import Sites
 from ..target.target import Distrust
 from .pyro_runner import PyroRun
-from .tally import Tally
+from .sampler_stats import SamplerStats
 from .verdict import SamplingWarning, verdict
 
 
@@ -15,7 +15,7 @@ class Report(NamedTuple):
     """``refutation`` is what an audit found wrong, and ``distrust`` what the draws allowed for."""
 
     diagnostics: dict[str, Any]
-    tally: Tally
+    stats: SamplerStats
     sites: Sites
     refutation: Distrust | None
     distrust: Distrust | None
@@ -49,5 +49,5 @@ class Ledger:
             raise error
         if finished:
             reports.clear()
-            if sentences := verdict([x.tally for x in done], report.sites, failures_count):
+            if sentences := verdict([x.stats for x in done], report.sites, failures_count):
                 warnings.warn(" ".join(sentences), SamplingWarning, stacklevel=3)

@@ -7,7 +7,8 @@ from pyro.infer.autoguide.initialization import init_to_uniform
 from torch.distributions import Transform
 
 from ..metrics import Metric, resolve
-from ..warmup.method import FullMass, Method
+from ..sampler.settings import FullMass, SamplerSettings
+from ..sampler.transition import HAMILTONIAN
 from .base import Kernel
 
 
@@ -57,8 +58,8 @@ class RMHMC(Kernel):
         max_stepsize: float = 1e10,
         compile: bool = True,
     ) -> None:
-        method = Method(
-            "hamiltonian",
+        settings = SamplerSettings(
+            HAMILTONIAN,
             resolve(metric),
             step_size=step_size,
             adapt_step_size=adapt_step_size,
@@ -74,5 +75,5 @@ class RMHMC(Kernel):
             max_solver_iterations=max_solver_iterations,
         )
         super().__init__(
-            method, model, potential_fn, transforms, max_plate_nesting, init_strategy, compile
+            settings, model, potential_fn, transforms, max_plate_nesting, init_strategy, compile
         )

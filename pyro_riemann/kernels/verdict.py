@@ -7,7 +7,7 @@ import numpy as np
 from ..engine.state import CAUSES, DIVERGENT, NON_FINITE, NOT_REVERSIBLE, SOLVER_FAILED
 from ..target.sites import Sites
 from .convergence import Convergence, convergence, screen
-from .tally import Tally, Trail
+from .sampler_stats import SamplerStats, Trail
 
 # A single chain's R-hat rests on its two halves alone, and is too noisy for the usual limit.
 MAX_R_HAT, MAX_LONE_R_HAT = 1.02, 1.1
@@ -82,13 +82,13 @@ def _of_mixing(trails: Sequence[Trail], sites: Sites) -> Iterator[str]:
         yield from poor_mixing(convergence(draws), len(chains), names)
 
 
-def _of_failures(tallies: Sequence[Tally], sites: Sites) -> Iterator[str]:
+def _of_failures(chains: Sequence[SamplerStats], sites: Sites) -> Iterator[str]:
     """How many transitions failed, why, near which sites, and what to try."""
-    total, causes = sum(x.draws for x in tallies), np.sum([x.causes for x in tallies], axis=0)
+    total, causes = sum(x.draws for x in chains), np.sum([x.causes for x in chains], axis=0)
     failed = causes.sum()
     if not too_many(failed, total):
         return
-    mean, square, at_failure = sum(x.sums for x in tallies) / np.array([[total], [total], [failed]])
+    mean, square, at_failure = sum(x.sums for x in chains) / np.array([[total], [total], [failed]])
     shift = (at_failure - mean) / np.sqrt(np.maximum(square - mean**2, 1e-300))
     worst = {x.name: shift[x.span][np.abs(shift[x.span]).argmax()] for x in sites if x.size}
     ranked = sorted(worst, key=lambda name: -abs(worst[name]))
@@ -101,12 +101,12 @@ def _of_failures(tallies: Sequence[Tally], sites: Sites) -> Iterator[str]:
     )
 
 
-def verdict(tallies: Sequence[Tally], sites: Sites, failures_count: bool) -> list[str]:
+def verdict(chains: Sequence[SamplerStats], sites: Sites, failures_count: bool) -> list[str]:
     """A sentence for each reason not to trust these chains."""
-    if not all(tally.trail.seen for tally in tallies):
+    if not all(stats.trail.seen for stats in chains):
         return []
-    sentences = list(_of_failures(tallies, sites)) if failures_count else []
-    if any(not tally.accepted and tally.draws >= MIN_DRAWS for tally in tallies):
+    sentences = list(_of_failures(chains, sites)) if failures_count else []
+    if any(not stats.accepted and stats.draws >= MIN_DRAWS for stats in chains):
         sentences.append("A chain never moved.")
     with np.errstate(all="ignore"):
-        return [*sentences, *_of_mixing([tally.trail for tally in tallies], sites)]
+        return [*sentences, *_of_mixing([stats.trail for stats in chains], sites)]

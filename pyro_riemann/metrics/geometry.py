@@ -60,7 +60,7 @@ class Geometry(NamedTuple):
 
 
 class Metric:
-    """``derivative`` is "pull" for RMHMC, "push" for MMALA, and "none" for simplified MMALA."""
+    """``derivative`` is "vjp" for RMHMC, "jvp" for MMALA, and "none" for simplified MMALA."""
 
     name: ClassVar[str]
 
@@ -83,7 +83,7 @@ def check_size(name: str, target: Target, derivative: str, dense: bool) -> None:
             f"metric={name!r} is dense, and its limit is {MAX_DENSE_SIZE:,} dimensions; this model "
             f"has {size:,}. Use metric='auto', 'hierarchical' or 'diagonal_softabs'"
         )
-    if derivative == "push" and size > MAX_FULL_DRIFT_SIZE:
+    if derivative == "jvp" and size > MAX_FULL_DRIFT_SIZE:
         raise ValueError(
             f"MMALA's full drift under metric={name!r} has a limit of {MAX_FULL_DRIFT_SIZE:,} "
             f"dimensions; this model has {size:,}. Use simplified=True or metric='auto'"
@@ -99,7 +99,7 @@ def from_graph(
     function = target.build([position], guarded([values]))
     if derivative == "none":
         return function, None
-    if derivative == "pull":
+    if derivative == "vjp":
         given = variable("cotangent", values.shape)
         result = derivatives.vjp([values], [given], [position])[0]
     else:
@@ -112,7 +112,7 @@ def from_live(
     target: Target, values: Callable[[Tensor], Tensor], size: int, derivative: str
 ) -> tuple[Function, Function | None]:
     """The same for a torch function that cannot be traced."""
-    position, pull = target.position, derivative == "pull"
+    position, pull = target.position, derivative == "vjp"
     product = torch.autograd.functional.vjp if pull else torch.autograd.functional.jvp
     given = variable("given", (size if pull else position.size,))
 
@@ -138,7 +138,7 @@ def verified(geometry: Geometry, target: Target, derivative: str) -> Geometry:
     if geometry.derivative is not None and not fault:
         change, weights = geometry.derivative.instance(), rng.standard_normal(values.size)
         change.set(parameters)
-        if derivative == "pull":
+        if derivative == "vjp":
             right = is_derivative(
                 lambda q: values(q) * weights,
                 lambda q, v: change(q, weights) @ v,

@@ -165,7 +165,7 @@ class Hierarchical(Metric):
         if split.held.any():
             values = exchange(values, position, split.held, approximation.mean_of(position))
         scales = target.sites.owning(split.scales) if self.scale_sites is None else self.scale_sites
-        functions = from_graph(target, values, "pull", flat=True)
+        functions = from_graph(target, values, "vjp", flat=True)
         return Geometry(self.name, True, *functions, shape, approximation.compile(), list(scales))
 
 

@@ -37,10 +37,10 @@ class Sites:
     ``left_out`` masks the entries of some sites that are no coordinates, and always hold zero.
     """
 
-    left_out: Mapping[str, np.ndarray] = MappingProxyType({})
-
     def __init__(
-        self, examples: Mapping[str, Tensor], left_out: Mapping[str, np.ndarray] = left_out
+        self,
+        examples: Mapping[str, Tensor],
+        left_out: Mapping[str, np.ndarray] = MappingProxyType({}),
     ) -> None:
         self.by_name: dict[str, Site] = {}
         self.size, self.left_out = 0, {k: v for k, v in left_out.items() if k in examples}

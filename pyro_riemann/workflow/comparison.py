@@ -17,7 +17,7 @@ from scipy.special import ndtri
 from ..kernels.convergence import Convergence, convergence
 from ..kernels.rmhmc import RMHMC
 from ..kernels.verdict import MAX_FAILURE_RATE, SamplingWarning, limits, poor_mixing, too_many
-from ..warmup.method import check_number
+from ..sampler.settings import check_number
 from .inference_data import import_arviz
 from .plots import plot_comparison
 from .scheduling import progress_bar

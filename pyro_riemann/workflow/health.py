@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..kernels.verdict import MIN_DRAWS
-from ..warmup.method import Method
+from ..sampler.settings import SamplerSettings
 
 MIN_BFMI = 0.3
 MAX_SATURATED = 0.05
@@ -25,13 +25,13 @@ def _of_trajectories(records: np.ndarray, max_tree_depth: int) -> Iterator[str]:
         yield f"{saturated:.0%} of trajectories reached the depth limit. Raise `max_tree_depth`."
 
 
-def advice(records: np.ndarray, method: Method, warmup_steps: int) -> Iterator[str]:
+def advice(records: np.ndarray, settings: SamplerSettings, warmup_steps: int) -> Iterator[str]:
     """One sentence for each. ``records`` has a row of all the transitions of each chain."""
-    if warmup_steps < MIN_WARMUP and method.adapt_step_size and method.proposal is None:
+    if warmup_steps < MIN_WARMUP and settings.tunes_step_size:
         yield (
             f"Warm-up was too short: {warmup_steps} steps, "
             f"where {MIN_WARMUP} is the least to rely on."
         )
     telling = records.shape[1] >= MIN_DRAWS and records["accepted"].any(1).all()
-    if method.family == "hamiltonian" and telling:
-        yield from _of_trajectories(records, method.max_tree_depth)
+    if settings.transition.has_trajectories and telling:
+        yield from _of_trajectories(records, settings.max_tree_depth)

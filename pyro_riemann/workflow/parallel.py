@@ -17,15 +17,15 @@ from torch.distributions import Transform
 from ..interrupts import sheltered
 from ..kernels.base import Kernel
 from ..kernels.processes import portable, restored
-from ..kernels.tally import Tally
+from ..kernels.sampler_stats import SamplerStats
 from ..kernels.verdict import SamplingWarning, verdict
+from ..sampler.model import CompiledModel
+from ..sampler.settings import check_number
 from ..target.audit import Mismatch, MismatchError, mismatch_error
 from ..target.fingerprint import Fingerprint
 from ..target.isolation import LOCK
 from ..target.sites import Sites
 from ..target.target import Distrust
-from ..warmup.method import check_number
-from ..warmup.program import Program
 from .health import advice
 from .inference_data import to_arviz
 from .remote import ChangedError, Recipe, pack
@@ -113,51 +113,49 @@ class ParallelMCMC(MCMC):
         self.num_chains, self.num_samples = len(self._starts), self._requested
         self._runs: list[Run] = []
         self._samples: dict[str, Tensor] | None = None
-        self._program: Program | None = None
+        self._compiled: CompiledModel | None = None
         self._job: bytes | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Machine code stays behind, and so does the executor: a copy goes on with threads."""
         transforms = {name: portable(getattr(self, name)) for name in _TRANSFORMS}
-        return vars(self) | transforms | dict.fromkeys(("_program", "_executor", "_job"))
+        return vars(self) | transforms | dict.fromkeys(("_compiled", "_executor", "_job"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, **{name: restored(state[name]) for name in _TRANSFORMS})
-        for run in self._runs:
-            run.restore_trail(self._sites.size)
 
     def run(self, /, *args: Any, **kwargs: Any) -> None:
         """After Ctrl-C, or an error in some chains, the draws made so far are kept."""
         self._forget_run()
         self._args = tuple(x.detach() if isinstance(x, Tensor) else x for x in args)
         self._kwargs = kwargs
-        (program, starts), distrust = sheltered(self._prepare), None
+        (compiled_model, starts), distrust = sheltered(self._prepare), None
         while True:
-            runs = sheltered(partial(self._new_runs, program, starts, distrust))
+            runs = sheltered(partial(self._new_runs, compiled_model, starts, distrust))
             try:
                 return self._sample(runs, self._requested)
             except Mismatch as mismatch:
                 distrust = mismatch.distrust
 
-    def _prepare(self) -> tuple[Program, list[tuple[np.ndarray, int]]]:
+    def _prepare(self) -> tuple[CompiledModel, list[tuple[np.ndarray, int]]]:
         """Trace the model, and draw each chain's start and seed."""
         kernel, example = self.kernel, self._starts[0]
         with LOCK:
             state = torch.get_rng_state().numpy()
-            program = kernel.prepare(self._args, self._kwargs, example)
-            target = program.target
+            compiled_model = kernel.prepare(self._args, self._kwargs, example)
+            target = compiled_model.target
             target.sites.checked(self._save_params or (), "save_params")
-            starts = [kernel.draw_start(program, params) for params in self._starts]
+            starts = [kernel.draw_start(compiled_model, params) for params in self._starts]
         where = target.density.dtype, state, target.start, target.probes
         self._recipe = Recipe(self._args, self._kwargs, example, *where)
-        return program, starts
+        return compiled_model, starts
 
     def _new_runs(
-        self, first: Program, starts: list[tuple[np.ndarray, int]], distrust: Distrust | None
+        self, first: CompiledModel, starts: list[tuple[np.ndarray, int]], distrust: Distrust | None
     ) -> list[Run]:
         """With ``distrust``, they set out again on the live model."""
-        program = self._program = first.distrusting(distrust) if distrust else first
-        target, given = program.target, self._given_transforms
+        compiled_model = self._compiled = first.distrusting(distrust) if distrust else first
+        target, given = compiled_model.target, self._given_transforms
         self._sites = sites = target.boundary
         names = sites.by_name if self._save_params is None else self._save_params
         examples = sites.export(np.zeros(sites.size))
@@ -179,11 +177,11 @@ class ParallelMCMC(MCMC):
             for i, (start, seed) in enumerate(starts if target.sites.size else ())
         ]
 
-    def _verified(self) -> Program:
-        """The run's program, once its model and data are known to be unchanged."""
+    def _verified(self) -> CompiledModel:
+        """The run's compiled model, once its model and data are known to be unchanged."""
         rebuilt = self._recipe.build(self.kernel)
-        self._program = self._program or rebuilt
-        return self._program
+        self._compiled = self._compiled or rebuilt
+        return self._compiled
 
     def _resume(self) -> None:
         """Machine code and a packed job hold their own data, whatever became of the user's."""
@@ -192,9 +190,9 @@ class ParallelMCMC(MCMC):
         try:
             self._verified().audit.is_possible = True
         except ChangedError:
-            if self._program is None or not self._program.target.compiled:
+            if self._compiled is None or not self._compiled.target.compiled:
                 raise
-            self._program.audit.is_possible = False
+            self._compiled.audit.is_possible = False
 
     def extend(self, num_samples: int) -> None:
         """Add draws to each chain, as if the run had been that much longer."""
@@ -211,14 +209,19 @@ class ParallelMCMC(MCMC):
         self._sample(self._runs, self.num_samples + count)
 
     def _schedule(self, runs: list[Run]) -> None:
-        kernel, program, executor, job = self.kernel, self._program, self._executor, self._job
-        assert program is not None
+        kernel, compiled_model, executor, job = (
+            self.kernel,
+            self._compiled,
+            self._executor,
+            self._job,
+        )
+        assert compiled_model is not None
         progress = Progress(runs, self._hidden)
         threads = nullcontext(executor) if executor else ThreadPoolExecutor(self._workers)
         with single_threaded_blas(), progress.bar, threads as pool:
             try:
                 if job is None:
-                    on_threads(kernel, program, runs, pool, self._workers, progress)
+                    on_threads(kernel, compiled_model, runs, pool, self._workers, progress)
                 else:
                     on_executor(job, runs, pool, progress)
             finally:
@@ -244,15 +247,15 @@ class ParallelMCMC(MCMC):
         return interrupt is not None, errors
 
     def _sample(self, runs: list[Run], wanted: int) -> None:
-        program = self._program
-        assert program is not None
+        compiled_model = self._compiled
+        assert compiled_model is not None
         if not runs:
             self._keep(np.zeros((self.num_chains, wanted, self._saved.size)))
-            self._diagnostics = [Tally().diagnostics() for _ in self._starts]
+            self._diagnostics = [SamplerStats().diagnostics() for _ in self._starts]
             return
         if self._job is None:
-            sheltered(lambda: program.first)
-            self.kernel.warn_uncompiled(program.target.obstacle)
+            sheltered(lambda: compiled_model.first)
+            self.kernel.warn_uncompiled(compiled_model.target.obstacle)
         for run in runs:
             run.wanted = wanted
         interrupted, errors = sheltered(partial(self._advance, runs))
@@ -270,7 +273,7 @@ class ParallelMCMC(MCMC):
             warnings.warn(" ".join(sentences), SamplingWarning, stacklevel=3)
 
     def _judged(self) -> list[str]:
-        return verdict([run.tally for run in self._runs], self._sites, self.kernel.failures_count)
+        return verdict([run.stats for run in self._runs], self._sites, self.kernel.failures_count)
 
     @property
     def _mismatch(self) -> MismatchError | None:
@@ -296,9 +299,9 @@ class ParallelMCMC(MCMC):
         self._keep(self._stacked(Run.first_draws))
         self._diagnostics = []
         for run, records in zip(runs, self._stacked(Run.first_records)):
-            tally = Tally()
-            tally.add(np.zeros((len(records), 0)), records)
-            self._diagnostics.append(tally.diagnostics() | run.description)
+            stats = SamplerStats()
+            stats.add(np.zeros((len(records), 0)), records)
+            self._diagnostics.append(stats.diagnostics() | run.description)
 
     def _finished(self) -> dict[str, Tensor]:
         if self._samples is None:
@@ -325,8 +328,8 @@ class ParallelMCMC(MCMC):
             print(table(statistics))
         print(f"Number of divergences: {sum(len(x['divergences']) for x in self._diagnostics)}")
         if self._runs:
-            records, method = self._stacked(Run.transitions), self.kernel.method
-            found = [self._mismatch, *self._judged(), *advice(records, method, self.warmup_steps)]
+            records, settings = self._stacked(Run.transitions), self.kernel.settings
+            found = [self._mismatch, *self._judged(), *advice(records, settings, self.warmup_steps)]
             for sentence in filter(None, found):
                 print(f"Warning: {sentence}")
 

@@ -14,10 +14,10 @@ from ..compiler.function import Flag
 from ..interrupts import sheltered
 from ..kernels.base import Kernel
 from ..metrics.custom import Custom
+from ..sampler.model import CompiledModel
 from ..target.fingerprint import Fingerprint
 from ..target.isolation import isolated, own_random_numbers
 from ..target.target import Distrust
-from ..warmup.program import Program
 from .runs import Run, single_threaded_blas
 
 try:
@@ -31,7 +31,7 @@ class ChangedError(RuntimeError):
 
 
 class Recipe(NamedTuple):
-    """All that it takes to build a run's program again, from its kernel.
+    """All that it takes to build a run's compiled model again, from its kernel.
 
     A run that was stored without a ``fingerprint`` has no way to tell that its data are the same.
     """
@@ -46,12 +46,12 @@ class Recipe(NamedTuple):
     distrust: Distrust | None = None
     fingerprint: Fingerprint | None = None
 
-    def build(self, kernel: Kernel, same_machine: bool = True) -> Program:
+    def build(self, kernel: Kernel, same_machine: bool = True) -> CompiledModel:
         """Refuses a model or data that are not those with which the run began."""
         with isolated(self.dtype), own_random_numbers():
             torch.set_rng_state(torch.tensor(self.torch_state, device="cpu"))
-            program = kernel.prepare(self.args, self.kwargs, self.example, self.distrust)
-            target, known = program.target, self.fingerprint
+            compiled_model = kernel.prepare(self.args, self.kwargs, self.example, self.distrust)
+            target, known = compiled_model.target, self.fingerprint
             target.start, target.probes = self.start, self.probes
             if target.sites.size != len(self.start) or (
                 known is not None and not known.matches(Fingerprint.of(target), same_machine)
@@ -60,7 +60,7 @@ class Recipe(NamedTuple):
                     "the model or its data have changed since this run began, or differ in this "
                     "process. Restore them, or call `run` to start afresh"
                 )
-        return program
+        return compiled_model
 
 
 def pack(kernel: Kernel, recipe: Recipe, hook_fn: Callable[..., Any] | None) -> bytes:
@@ -100,13 +100,13 @@ def _finish(job: bytes, run: Run, flag: Flag) -> Run:
 
     with single_threaded_blas(), ExitStack() as stack:
         stack.enter_context(owner_state())
-        program, method = recipe.build(kernel, same_machine=False), kernel.method
-        chain = run.chain(program, flag)
+        compiled_model, settings = recipe.build(kernel, same_machine=False), kernel.settings
+        chain = run.chain(kernel, compiled_model, flag)
         chain.begin()
         # While none of the user's code runs, this worker's other threads may go on.
-        calls_back = hook_fn or method.proposal or isinstance(method.metric, Custom)
-        if program.target.compiled and not calls_back:
-            program.audit.surroundings = owner_state
+        calls_back = hook_fn or settings.proposal or isinstance(settings.metric, Custom)
+        if compiled_model.target.compiled and not calls_back:
+            compiled_model.audit.surroundings = owner_state
             stack.close()
         while run.remaining:
             run.advance(kernel, chain, 10)

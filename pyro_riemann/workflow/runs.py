@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ..chain import Chain, Snapshot
+from ..chain import Chain, ChainState
 from ..compiler.function import Flag
 from ..kernels.base import Kernel
-from ..kernels.tally import Tally, Trail
+from ..kernels.sampler_stats import SamplerStats
+from ..sampler.model import CompiledModel
+from ..sampler.sampler import TRANSITION_INFO
 from ..target.isolation import LOCK
 from ..target.target import Distrust
-from ..warmup.program import Program
-from ..warmup.walker import RECORD
 
 _controller = cache(ThreadpoolController)
 # How the record of a kept draw sums up the transitions that thinning dropped before it.
@@ -72,18 +72,17 @@ class Run:
     ``refutation`` is what the audit of those draws found wrong with the compiled code.
     """
 
-    refutation: Distrust | None = None
-
     def __init__(self, number: int, start: np.ndarray, seed: int, plan: Plan) -> None:
         self.number, self.start, self.seed, self.plan = number, start, seed, plan
         self.done = self.wanted = self._closed_at = 0
         self.draws = [np.zeros((0, len(plan.columns)))]
-        self.records = [np.zeros(0, RECORD)]
+        self.records = [np.zeros(0, TRANSITION_INFO)]
         # Of every transition and coordinate, whichever are kept.
-        self.tally = Tally()
-        self.snapshot: Snapshot | None = None
+        self.stats = SamplerStats()
+        self.state: ChainState | None = None
         self.description: dict[str, Any] = {}
         self.obstacle: str | None = None
+        self.refutation: Distrust | None = None
         self.error: BaseException | None = None
 
     @property
@@ -94,10 +93,9 @@ class Run:
     def kept(self) -> int:
         return max(self.done - self.plan.warmup_steps, 0) // self.plan.thinning
 
-    def chain(self, program: Program, flag: Flag | None = None) -> Chain:
-        if self.snapshot is not None:
-            return Chain(program, self.snapshot, self.seed, 0, flag)
-        return Chain(program, self.start, self.seed, self.plan.warmup_steps, flag)
+    def chain(self, kernel: Kernel, model: CompiledModel, flag: Flag | None = None) -> Chain:
+        start = self.start if self.state is None else self.state
+        return Chain(model, kernel.warmup, start, self.seed, self.plan.warmup_steps, flag)
 
     def advance(self, kernel: Kernel, chain: Chain, batches: int) -> None:
         plan, warming = self.plan, self.plan.warmup_steps - self.done
@@ -109,13 +107,13 @@ class Run:
                 whole = plan.thinning == 1 and len(plan.columns) == draws.shape[1]
                 self.draws.append(draws if whole else chosen[:, plan.columns])
                 self.records.append(records)
-                self.tally.add(draws, records)
+                self.stats.add(draws, records)
             self.done += len(draws)
             if plan.hook_fn is not None:
                 stage, i = ("Warmup", self.done - 1) if first < 0 else ("Sample", first)
                 stage += f" [{self.number}]" * (plan.num_chains > 1)
                 with LOCK, kernel.showing(chain):
-                    params = chain.program.target.boundary.export(draws[0].copy())
+                    params = chain.model.target.boundary.export(draws[0].copy())
                     plan.hook_fn(kernel, params, stage, i)
 
         count = batches * chain.batch_size if plan.hook_fn is None else 1
@@ -124,25 +122,17 @@ class Run:
     def close(self, kernel: Kernel, chain: Chain) -> None:
         """Note where the chain stands, if it has made any draws."""
         if self.done > max(self._closed_at, self.plan.warmup_steps):
-            self.snapshot, self.description = (
-                chain.snapshot(),
-                kernel.describe(chain.program, chain),
+            self.state, self.description = (
+                chain.state,
+                kernel.describe(chain.model, chain),
             )
-            self.obstacle, self._closed_at = chain.program.target.obstacle, self.done
+            self.obstacle, self._closed_at = chain.model.target.obstacle, self.done
 
     def audit(self, chain: Chain) -> None:
         try:
             self.refutation = chain.refutation() if self.kept else None
         except Exception as error:  # the live model's own
             self.error = self.error or error
-
-    def restore_trail(self, size: int) -> None:
-        """A run stored in format 0 has none, so its kept draws stand in for one."""
-        if not hasattr(self.tally, "trail"):
-            draws = np.zeros((self.kept, size))
-            draws[:, self.plan.columns] = self.first_draws(self.kept)
-            self.tally.trail = Trail()
-            self.tally.trail.add(draws)
 
     def first_draws(self, count: int) -> np.ndarray:
         if len(self.draws) > 1:

@@ -10,8 +10,8 @@ from tqdm.auto import tqdm
 
 from ..interrupts import checkpoint
 from ..kernels.base import Kernel
+from ..sampler.model import CompiledModel
 from ..target.audit import Mismatch
-from ..warmup.program import Program
 from .remote import run_elsewhere
 from .runs import Run
 
@@ -36,7 +36,7 @@ class Progress:
     def refresh(self) -> None:
         runs, bar = self._runs, self.bar
         if not bar.disable:
-            failed = sum(len(run.tally.failed) for run in runs)
+            failed = sum(len(run.stats.failed) for run in runs)
             bar.set_description_str(self._stage, False)
             bar.set_postfix_str(f"chains={len(runs)}, divergences={failed}", False)
             bar.update(self._total - sum(run.remaining for run in runs) - bar.n)
@@ -44,14 +44,14 @@ class Progress:
 
 def on_threads(
     kernel: Kernel,
-    program: Program,
+    compiled_model: CompiledModel,
     runs: Sequence[Run],
     pool: Executor,
     workers: int,
     progress: Progress,
 ) -> None:
     """Each worker takes the chain that is furthest behind, so Ctrl-C finds them level."""
-    chains = [run.chain(program) for run in runs]
+    chains = [run.chain(kernel, compiled_model) for run in runs]
     waiting = [(run.done, i) for i, run in enumerate(runs) if run.remaining]
     heapq.heapify(waiting)
     lock, stopped = threading.Lock(), threading.Event()

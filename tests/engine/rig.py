@@ -7,9 +7,10 @@ import pyro
 import pyro.distributions as dist
 import torch
 
+from pyro_riemann.adaptation.bench import Bench
+from pyro_riemann.adaptation.mass_matrix import fit, initial_parameters
 from pyro_riemann.compiler.function import Flag
 from pyro_riemann.engine.state import OK
-from pyro_riemann.warmup.walker import Walker
 
 CHILDREN = 3
 _STEP = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_double)
@@ -31,35 +32,36 @@ def standardised(draws):
     return np.hstack([draws[:, :1] / 1.5, draws[:, 1:] * np.exp(-draws[:, :1] / 2)])
 
 
-def walker_for(kernel, draws, *args):
+def sampler_for(kernel, draws, *args):
     """Its metric is fitted to `draws`, and it stands at the first."""
     kernel.setup(0, *args)
-    program = kernel.program
-    walker = Walker(program, program.geometry(program.first), Flag(), np.random.default_rng(0))
-    assert walker.retune(walker.fit(draws, whiten=False), draws[0])
-    return walker
+    bench = Bench(kernel.compiled_model, Flag(), np.random.default_rng(0))
+    metric = bench.model.first
+    parameters = initial_parameters(bench, metric, fit(bench, metric, draws, whiten=False))
+    assert bench.admits(parameters, draws[0])
+    return bench.sampler(metric)
 
 
-def point_at(walker, position, noise):
+def point_at(sampler, position, noise):
     """A point with momentum R `noise`."""
-    assert walker.place(position)
-    system, point = walker.motion.system, walker.sampler.left
+    assert sampler.place(position)
+    system, point = sampler.hamiltonian.system, sampler.native.left
     noise = np.array(noise, float)
     assert _REFRESH(system.refresh)(system.pointer, point.pointer, noise.ctypes.data) == OK
     return point
 
 
-def take_step(walker, point, step_size):
-    system = walker.motion.system
+def take_step(sampler, point, step_size):
+    system = sampler.hamiltonian.system
     return _STEP(system.step)(system.pointer, point.pointer, step_size)
 
 
-def flow(walker, state, step_size, steps=1):
+def flow(sampler, state, step_size, steps=1):
     """Integrate from (position, momentum). Returns the end, and the change in energy."""
     size = len(state) // 2
-    root = np.array([point_at(walker, state[:size], row).momentum.copy() for row in np.eye(size)])
-    point = point_at(walker, state[:size], np.linalg.solve(root.T, state[size:]))
+    root = np.array([point_at(sampler, state[:size], row).momentum.copy() for row in np.eye(size)])
+    point = point_at(sampler, state[:size], np.linalg.solve(root.T, state[size:]))
     before = point.energy
     for _ in range(steps):
-        assert take_step(walker, point, step_size) == OK
+        assert take_step(sampler, point, step_size) == OK
     return np.concatenate([point.position, point.momentum]), point.energy - before

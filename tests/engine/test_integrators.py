@@ -7,7 +7,7 @@ import torch
 from pyro_riemann import RMHMC, SoftAbs
 from pyro_riemann.engine.state import DECLINED, OK
 
-from .rig import flow, funnel, funnel_draws, point_at, take_step, walker_for
+from .rig import flow, funnel, funnel_draws, point_at, sampler_for, take_step
 
 INTEGRATORS = ["midpoint", "leapfrog"]
 STATE = np.array([0.4, 0.5, -0.9, 0.3, 0.6, -0.4, 0.8, 0.2])
@@ -20,34 +20,34 @@ def metric(request):
 
 
 @pytest.fixture(params=INTEGRATORS)
-def walker(request, metric):
+def sampler(request, metric):
     kernel = RMHMC(funnel, metric=metric, integrator=request.param)
-    return walker_for(kernel, funnel_draws(100, np.random.default_rng(0)))
+    return sampler_for(kernel, funnel_draws(100, np.random.default_rng(0)))
 
 
-def test_reversible(walker):
-    end, _ = flow(walker, STATE, 0.1, 5)
+def test_reversible(sampler):
+    end, _ = flow(sampler, STATE, 0.1, 5)
     assert np.abs(end - STATE).max() > 0.1
-    np.testing.assert_allclose(FLIP * flow(walker, FLIP * end, 0.1, 5)[0], STATE, atol=1e-7)
+    np.testing.assert_allclose(FLIP * flow(sampler, FLIP * end, 0.1, 5)[0], STATE, atol=1e-7)
 
 
-def test_a_halved_step_is_retraced_or_declined(walker):
-    rng, system = np.random.default_rng(0), walker.motion.system
+def test_a_halved_step_is_retraced_or_declined(sampler):
+    rng, system = np.random.default_rng(0), sampler.hamiltonian.system
     retraced = declined = 0
     for start in funnel_draws(1500, rng):
-        point, system.halved = point_at(walker, start, rng.standard_normal(4)), 0.0
-        status = take_step(walker, point, 2.0)
+        point, system.halved = point_at(sampler, start, rng.standard_normal(4)), 0.0
+        status = take_step(sampler, point, 2.0)
         declined += status == DECLINED
         if status == OK and system.halved:
-            assert take_step(walker, point, -2.0) == OK
+            assert take_step(sampler, point, -2.0) == OK
             np.testing.assert_allclose(point.position, start, rtol=1e-4, atol=1e-4)
             retraced += 1
     assert retraced > 10 and declined > 0
 
 
-def test_symplectic(walker):
+def test_symplectic(sampler):
     columns = [
-        (flow(walker, STATE + step, 0.2)[0] - flow(walker, STATE - step, 0.2)[0]) / 2e-4
+        (flow(sampler, STATE + step, 0.2)[0] - flow(sampler, STATE - step, 0.2)[0]) / 2e-4
         for step in 1e-4 * np.eye(8)
     ]
     jacobian, form = np.array(columns).T, np.kron([[0, 1], [-1, 0]], np.eye(4))
@@ -55,10 +55,10 @@ def test_symplectic(walker):
     np.testing.assert_allclose(jacobian.T @ form @ jacobian, form, atol=1e-4)
 
 
-def test_energy_error_is_of_second_order(walker):
+def test_energy_error_is_of_second_order(sampler):
     """The largest error along the way, since that at one time may pass through zero."""
     coarse, fine = (
-        max(abs(flow(walker, STATE, 0.1 / steps, part * steps)[1]) for part in (1, 2, 3, 4))
+        max(abs(flow(sampler, STATE, 0.1 / steps, part * steps)[1]) for part in (1, 2, 3, 4))
         for steps in (4, 8)
     )
     assert coarse / fine == pytest.approx(4.0, abs=0.1)
@@ -83,7 +83,7 @@ def test_under_a_constant_metric_it_is_the_textbook_map(integrator):
         "leapfrog": (one + h / 2 * kick) @ (one + h * drift) @ (one + h / 2 * kick),
         "midpoint": np.linalg.solve(one - h / 2 * (drift + kick), one + h / 2 * (drift + kick)),
     }
-    end, _ = flow(walker_for(kernel, state[None, :2]), state, h)
+    end, _ = flow(sampler_for(kernel, state[None, :2]), state, h)
     np.testing.assert_allclose(end, maps[integrator] @ state, atol=1e-8)
 
 
@@ -109,10 +109,10 @@ def test_softabs_force_equals_finite_differences(curvatures):
 
     kernel = RMHMC(potential_fn=potential, metric=SoftAbs(alpha=1.0))
     kernel.initial_params = {"x": torch.zeros(3)}
-    walker, momentum = walker_for(kernel, np.zeros((1, 3))), np.array([0.7, -1.1, 0.4])
+    sampler, momentum = sampler_for(kernel, np.zeros((1, 3))), np.array([0.7, -1.1, 0.4])
     expected = [(energy(step) - energy(-step)) / 2e-5 for step in 1e-5 * torch.eye(3)]
     state = np.append(np.zeros(3), momentum)
-    force = (flow(walker, state, -1e-4)[0] - flow(walker, state, 1e-4)[0])[3:] / 2e-4
+    force = (flow(sampler, state, -1e-4)[0] - flow(sampler, state, 1e-4)[0])[3:] / 2e-4
     assert np.abs(expected).max() > 1e-3
     np.testing.assert_allclose(force, expected, atol=1e-5)
-    assert point_at(walker, np.zeros(3), np.zeros(3)).factor.log_determinant > -1e-12
+    assert point_at(sampler, np.zeros(3), np.zeros(3)).factor.log_determinant > -1e-12

@@ -14,7 +14,7 @@ import torch
 from pyro_riemann import MMALA, RMHMC, MetropolisHastings, SoftAbs
 from pyro_riemann.engine import spectral
 
-from .rig import CHILDREN, funnel, funnel_draws, standardised, walker_for
+from .rig import CHILDREN, funnel, funnel_draws, sampler_for, standardised
 
 LIMIT = 4.5
 
@@ -36,15 +36,15 @@ def features(draws):
     return np.array([v, v**2, v < -1, z[:, 1], radius, np.log(radius), v * radius], float)
 
 
-def largest_z(kernel, count=6000, sabotage=lambda walker: None, transitions=1):
+def largest_z(kernel, count=6000, sabotage=lambda sampler: None, transitions=1):
     rng = np.random.default_rng(1)
     before = funnel_draws(count, rng)
-    walker = walker_for(kernel, funnel_draws(200, rng))
-    sabotage(walker)
+    sampler = sampler_for(kernel, funnel_draws(200, rng))
+    sabotage(sampler)
     noise, failures = rng.standard_normal((count, transitions, 1 + CHILDREN)), 0
     for start, rows in zip(before, noise):
-        assert walker.place(walker.motion.position_of(start))
-        failures += (walker.run(rows)["status"] > 0).mean()
+        assert sampler.place(sampler.hamiltonian.position_of(start))
+        failures += (sampler.run(rows)["status"] > 0).mean()
     after = noise[:, -1]
     assert (np.abs(after - before).max(1) > 1e-9).mean() > 0.05, "too few draws moved"
     change = features(after) - features(before)
@@ -72,12 +72,12 @@ def test_mmala(metric, simplified):
 def test_a_tight_solver_cap_is_exact_only_with_the_reverse_check(integrator, cap):
     """The bias of one unchecked transition is small, so twenty add theirs up."""
 
-    def undivided(walker):
-        walker.motion.system.max_halvings = 0
+    def undivided(sampler):
+        sampler.hamiltonian.system.max_halvings = 0
 
-    def unchecked(walker):
-        undivided(walker)
-        walker.motion.set_exact(False)
+    def unchecked(sampler):
+        undivided(sampler)
+        sampler.hamiltonian.set_exact(False)
 
     options = {"step_size": 0.7, "num_steps": 2, "max_solver_iterations": cap}
     kernel = RMHMC(funnel, metric=SoftAbs(alpha=2.0), integrator=integrator, **options)
@@ -106,8 +106,8 @@ def test_it_fails_without_the_log_determinant():
         factors[pointer].log_determinant = 0.0
         return status
 
-    def drop(walker):
-        for factor in walker.motion._factors:
+    def drop(sampler):
+        for factor in sampler.hamiltonian._factors:
             factors[factor.pointer] = factor
             factor.decompose = ctypes.cast(decompose, ctypes.c_void_p).value
 
@@ -118,10 +118,10 @@ def test_it_fails_without_the_log_determinant():
 def test_mmala_fails_without_the_hastings_correction():
     kept = []
 
-    def drop(walker):
-        system, sampler = walker.motion.system, walker.sampler
+    def drop(sampler):
+        system, native = sampler.hamiltonian.system, sampler.native
         signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 4, ctypes.c_double)
-        original, points = signature(system.propose), (sampler.left, sampler.right)
+        original, points = signature(system.propose), (native.left, native.right)
 
         def propose(*arguments):
             status = original(*arguments)

@@ -14,10 +14,10 @@ from scipy.signal import lfilter
 
 from pyro_riemann import RMHMC, ParallelMCMC, SamplingWarning
 from pyro_riemann.kernels.convergence import convergence
-from pyro_riemann.kernels.tally import Tally, Trail
+from pyro_riemann.kernels.sampler_stats import SamplerStats, Trail
 from pyro_riemann.kernels.verdict import verdict
+from pyro_riemann.sampler.sampler import TRANSITION_INFO
 from pyro_riemann.target.sites import Sites
-from pyro_riemann.warmup.walker import RECORD
 
 from . import models
 
@@ -37,7 +37,7 @@ def test_the_statistics_are_arvizs(rho):
 
 
 def sentences(draws):
-    records, tallies = np.zeros(draws.shape[1], RECORD), [Tally() for _ in draws]
+    records, tallies = np.zeros(draws.shape[1], TRANSITION_INFO), [SamplerStats() for _ in draws]
     records["accepted"] = 1
     for tally, chain in zip(tallies, draws):
         tally.add(chain, records)

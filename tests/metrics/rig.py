@@ -8,7 +8,7 @@ from pyro_riemann import MMALA
 def fisher_geometry(model):
     kernel = MMALA(model, metric="fisher", simplified=True)
     kernel.setup(0)
-    return kernel.program.geometry(kernel.program.first)
+    return kernel.compiled_model.geometry(kernel.compiled_model.first)
 
 
 def dense(shape, values):

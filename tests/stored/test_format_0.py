@@ -6,13 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import pyro_riemann
+
 HERE = Path(__file__).parent
 
 
 @pytest.fixture
 def load(monkeypatch):
     monkeypatch.syspath_prepend(HERE)
-    return lambda name: pickle.loads((HERE / f"{name}.pkl").read_bytes())
+    return lambda name: pyro_riemann.load(HERE / f"{name}.pkl", allow_pickle=True)
 
 
 @pytest.mark.parametrize("name", ["pyro_mcmc", "parallel_mcmc"])
@@ -37,3 +39,18 @@ def test_it_is_judged_and_exported_but_not_continued(load, capsys):
     np.testing.assert_allclose(likelihoods, -(residuals**2 + np.log(2 * np.pi)) / 2, 1e-5)
     with pytest.raises(RuntimeError, match="may have changed"):
         mcmc.extend(5)
+
+
+def test_a_pickle_is_opened_only_if_it_is_trusted():
+    with pytest.raises(ValueError, match="allow_pickle"):
+        pyro_riemann.load(HERE / "pyro_mcmc.pkl")
+
+
+def test_a_run_of_this_version_opens_and_goes_on(load, tmp_path):
+    mcmc = load("parallel_mcmc")
+    mcmc.run(*mcmc._args)
+    (tmp_path / "run.pkl").write_bytes(pickle.dumps(mcmc))
+    again = pyro_riemann.load(tmp_path / "run.pkl", allow_pickle=True)
+    for each in (mcmc, again):
+        each.extend(5)
+    assert again.get_samples()["scale"].equal(mcmc.get_samples()["scale"])

@@ -11,7 +11,7 @@ both_routes = pytest.mark.parametrize("compile", [True, False], ids=["compiled",
 def target_of(model, *args, compile=True, **options):
     kernel = RMHMC(model, compile=compile, **options)
     kernel.setup(0, *args)
-    target = kernel.program.target
+    target = kernel.compiled_model.target
     _ = target.potential
     assert target.compiled == compile, target.obstacle
     assert target.gradient_is_exact

@@ -60,7 +60,7 @@ def imputed(link=lambda x: x):
 def test_only_the_unseen_entries_are_imputed(link):
     kernel = RMHMC(imputed)
     draws = sample(kernel, 600, link, warmup=150)
-    assert kernel.program.target.sites.size == 2
+    assert kernel.compiled_model.target.sites.size == 2
     assert_follows(draws["y_unobserved"][:, 1], dist.Normal(1.0, (4 / 3) ** 0.5))
 
 

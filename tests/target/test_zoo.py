@@ -28,7 +28,7 @@ NO_HESSIAN = "repeated_eigenvalues"
 def prepared(case):
     kernel = RMHMC(case.model)
     kernel.setup(0, *case.args, **case.kwargs)
-    target = kernel._program.target
+    target = kernel.compiled_model.target
     return target, target.potential.instance()
 
 

@@ -14,7 +14,7 @@ from pyro.ops.stats import effective_sample_size
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyro_riemann import MMALA, RMHMC, MetropolisHastings, ParallelMCMC, SamplingWarning
-from pyro_riemann.warmup.walker import RECORD
+from pyro_riemann.sampler.sampler import TRANSITION_INFO
 from pyro_riemann.workflow.health import advice
 
 from ..kernels import models
@@ -101,7 +101,7 @@ def test_summary_names_the_trouble(sentence, capsys):
 
 
 def test_one_chain_whose_energy_drifts_has_low_bfmi():
-    records, method = np.zeros((2, 500), RECORD), RMHMC(models.normal).method
+    records, method = np.zeros((2, 500), TRANSITION_INFO), RMHMC(models.normal).settings
     records["accepted"], records["energy"] = 1, np.random.default_rng(0).normal(size=(2, 500))
     assert not list(advice(records, method, 500))
     records["energy"][1] = records["energy"][1].cumsum()

@@ -8,14 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..options import Options
 from .affine import misfit
-
-_STRENGTHS = np.array([0.0, 0.25, 0.45, 0.6, 0.72])[:, None, None]
-_MIN_DRAWS = 25
-# A map must cut the squared misfit by this factor.
-_WORTHWHILE = 1.15
-# A worse fit means that the coordinate is tied to others, and bending it would curve their ridge.
-_MAX_MISFIT = 1.6
 
 
 class Skew(NamedTuple):
@@ -24,7 +18,7 @@ class Skew(NamedTuple):
     widths: np.ndarray
     strengths: np.ndarray
 
-    def straighten(self, points: np.ndarray) -> np.ndarray:
+    def inverse(self, points: np.ndarray) -> np.ndarray:
         if not len(self.coordinates):
             return points
         points = points.copy()
@@ -40,28 +34,32 @@ def _invert(y: np.ndarray, k: np.ndarray) -> np.ndarray:
     return (y - k * np.sqrt(y * y + 1 - k * k)) / (1 - k * k)
 
 
-def fit_skew(points: np.ndarray, gradients: np.ndarray) -> Skew:
+def fit(points: np.ndarray, gradients: np.ndarray, options: Options) -> Skew:
     """Fit the maps, and overwrite the draws and the gradients with those in u."""
-    if len(points) < _MIN_DRAWS:
+    if len(points) < options.draws_for_shape:
         return NO_SKEW
     mean = points.mean(0)
     centred = points - mean
     squares = centred * centred
     widths = np.sqrt(squares.mean(0))
     third = np.einsum("ij,ij->j", squares, centred) / len(points)
-    chosen = np.flatnonzero(np.abs(third) > 0.45 * widths**3)
+    chosen = np.flatnonzero(np.abs(third) > options.min_skewness * widths**3)
     if not len(chosen):
         return NO_SKEW
-    widths, k = widths[chosen], _STRENGTHS * np.sign(third[chosen])
-    # u = 0, where the slope changes, falls a little towards the steep side of the mean.
-    centres = mean[chosen] - 1.3 * k * widths
+    widths, k = (
+        widths[chosen],
+        np.array(options.skew_strengths)[:, None, None] * np.sign(third[chosen]),
+    )
+    centres = mean[chosen] - options.skew_shift * k * widths
     u = _invert((points[:, chosen] - centres) / widths, k)
     root = np.sqrt(1 + u * u)
     slope = 1 + k * u / root
     pulled = gradients[:, chosen] * widths * slope - k / (root**3 * slope)
     ratio = misfit(u, pulled) ** 2
     best = ratio.argmin(0)
-    kept = np.flatnonzero(ratio.min(0) < np.minimum(ratio[0] / _WORTHWHILE, _MAX_MISFIT**2))
+    kept = np.flatnonzero(
+        ratio.min(0) < np.minimum(ratio[0] / options.skew_gain, options.max_skew_misfit**2)
+    )
     best, chosen = best[kept], chosen[kept]
     points[:, chosen], gradients[:, chosen] = u[best, :, kept].T, pulled[best, :, kept].T
     return Skew(chosen, centres[best, 0, kept], widths[kept], k[best, 0, kept])

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 from torch import Tensor
 
+from ..adaptation.warmup import Warmup
 from ..chain import Chain
 from ..compiler.function import Flag
+from ..sampler.model import CompiledModel
 from ..target.audit import Mismatch
 from ..target.start import from_params
 from ..target.target import Distrust
-from ..warmup.program import Program
-from .tally import Tally
+from .sampler_stats import SamplerStats
 
 Params = dict[str, Tensor]
 
@@ -19,23 +20,26 @@ Params = dict[str, Tensor]
 _SHOWN_DRAWS = 100
 
 
-class Feed:
-    """``tally`` counts only the draws that Pyro has taken, and ``reported`` those already judged.
+class DrawBuffer:
+    """``stats`` counts only the draws that Pyro has taken, and ``reported`` those already judged.
 
     ``refutation`` is what an audit has found wrong with the compiled code, if anything.
     """
 
-    def __init__(self, program: Program, start: np.ndarray, seed: int, warmup_steps: int) -> None:
+    def __init__(
+        self, model: CompiledModel, warmup: Warmup, start: np.ndarray, seed: int, warmup_steps: int
+    ) -> None:
         self.flag, self._start, self._seed, self._warmup_steps = Flag(), start, seed, warmup_steps
-        self.chain = Chain(program, start, seed, warmup_steps, self.flag)
+        self._warmup = warmup
+        self.chain = Chain(model, warmup, start, seed, warmup_steps, self.flag)
         self._acceptance, self.reported = 0.0, -1
-        self._show(program.method.step_size)
+        self._show(model.settings.step_size)
         self.refutation: Distrust | None = None
         self._warmup_left, self._taken, self._moved = warmup_steps, 0, False
         self._ready: Iterator[Params] = iter(())
         self._batch: list[np.ndarray] = []
-        self._tally = Tally()
-        target = program.target
+        self._tally = SamplerStats()
+        target = model.target
         values = target.export.instance()(start) if target.export else start.copy()
         self.first_params, self.transforms = target.boundary.export(values), target.transforms()
 
@@ -44,7 +48,7 @@ class Feed:
         return bool(self._batch)
 
     @property
-    def tally(self) -> Tally:
+    def stats(self) -> SamplerStats:
         self._count_taken()
         return self._tally
 
@@ -66,12 +70,12 @@ class Feed:
             self._warm_up_again(mismatch.distrust)
             return self.refill(params)
         draws, records = self._batch = [np.concatenate(parts) for parts in zip(*batches)]
-        values = self.chain.program.target.boundary.export(draws)
+        values = self.chain.model.target.boundary.export(draws)
         rows = zip(*(value.unbind() for value in values.values()))
         self._ready, self._moved = (dict(zip(values, row)) for row in rows), False
         share = min(len(records) / _SHOWN_DRAWS, 1.0) if self._acceptance else 1.0
         self._acceptance += share * (records["acceptance"].mean() - self._acceptance)
-        self._show(self.chain.step_size)
+        self._show(self.chain.sampler.step_size)
 
     def _show(self, step_size: float) -> None:
         self.log = {"step size": f"{step_size:.2e}", "acc. prob": f"{self._acceptance:.3f}"}
@@ -81,17 +85,17 @@ class Feed:
         if self._moved:
             self._follow(params)
         count = 1 if self._moved else chain.batch_size
-        count = count if chain.program.target.compiled else 1
+        count = count if chain.model.target.compiled else 1
         chain.advance(min(count, self._warmup_left or count), lambda *x: batches.append(x))
         return batches
 
     def _follow(self, params: Params) -> None:
         """Go on from these values, under the model and its data as they are now."""
-        chain, target = self.chain, self.chain.program.target
+        chain, target = self.chain, self.chain.model.target
         if target.compiled and target.has_changed():
             distrust = target.distrusted("its data change during the run")
-            chain.retarget(chain.program.distrusting(distrust))
-            target = chain.program.target
+            chain.retarget(chain.model.distrusting(distrust))
+            target = chain.model.target
         position = from_params(target, params, "params").numpy()
         if not target.compiled:
             self.transforms = target.transforms(position)
@@ -100,16 +104,18 @@ class Feed:
 
     def _warm_up_again(self, distrust: Distrust) -> None:
         """Repeat the warm-up steps that Pyro has taken, out of its sight and on the live model."""
-        old = self.chain.program
-        program, self.refutation = old.distrusting(distrust), distrust
-        self._start = program.target.sites.convert(self._start, old.target.sites)
-        self.chain = Chain(program, self._start, self._seed, self._warmup_steps, self.flag)
-        self.transforms = program.target.transforms()
+        old = self.chain.model
+        model, self.refutation = old.distrusting(distrust), distrust
+        self._start = model.target.sites.convert(self._start, old.target.sites)
+        self.chain = Chain(
+            model, self._warmup, self._start, self._seed, self._warmup_steps, self.flag
+        )
+        self.transforms = model.target.transforms()
         self.chain.advance(self._warmup_steps - self._warmup_left, lambda draws, records: None)
 
     def audit(self) -> None:
         """Check the draws after warm-up, unless the data are said to have changed since."""
-        if self.has_begun and not (self._moved and self.chain.program.target.has_changed()):
+        if self.has_begun and not (self._moved and self.chain.model.target.has_changed()):
             self.refutation = self.chain.refutation() or self.refutation
 
     def _count_taken(self) -> None:

@@ -4,13 +4,16 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from ..compiler.function import Function
 from ..metrics.geometry import Metric
+from ..options import Options
 from ..target.target import Target
+from .parameters import NoUTurn, Static
+from .transition import Transition
 
 FullMass = bool | Sequence[Sequence[str]] | None
 
@@ -30,8 +33,8 @@ def check_number(
 
 
 @dataclass
-class Method:
-    family: Literal["hamiltonian", "langevin", "metropolis"]
+class SamplerSettings:
+    transition: Transition
     metric: Metric | None
     step_size: float = 1.0
     adapt_step_size: bool = True
@@ -45,8 +48,8 @@ class Method:
     trajectory_length: float | None = None
     integrator: str = "midpoint"
     max_solver_iterations: int = 30
-    simplified: bool = False
     proposal: Callable[[Target, np.random.Generator], Function] | None = None
+    options: Options = Options()
 
     def __post_init__(self) -> None:
         limits: dict[str, tuple[Any, ...]] = {
@@ -78,12 +81,17 @@ class Method:
             )
 
     @property
-    def derivative(self) -> str:
-        """What a curved metric must supply besides its values."""
-        return "pull" if self.family == "hamiltonian" else "none" if self.simplified else "push"
+    def tunes_step_size(self) -> bool:
+        return self.adapt_step_size and self.proposal is None
+
+    @property
+    def trajectory(self) -> NoUTurn | Static:
+        """The one with which warm-up starts. A transition that has none takes a single step."""
+        num_steps = (self.num_steps or 0) if self.transition.has_trajectories else 1
+        if not (num_steps or self.trajectory_length):
+            return NoUTurn(self.max_tree_depth)
+        jitter = self.options.jitter * (self.adapt_step_size and num_steps != 1)
+        return Static(self.max_tree_depth, num_steps, self.trajectory_length or math.inf, jitter)
 
     def acceptance_target(self, size: int) -> float:
-        """The optimal rates of Roberts and Rosenthal (2001), and NUTS's usual one."""
-        walk = 0.44 if size == 1 else 0.234
-        usual = {"hamiltonian": 0.8, "langevin": 0.574, "metropolis": walk}[self.family]
-        return self.target_accept_prob or usual
+        return self.target_accept_prob or self.transition.acceptance[size > 1]

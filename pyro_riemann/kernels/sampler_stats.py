@@ -38,7 +38,7 @@ class Trail:
         return self._parts[0]
 
 
-class Tally:
+class SamplerStats:
     """Counts over the draws, and a ``trail`` of them, so that it can follow a stream."""
 
     def __init__(self) -> None:

@@ -6,12 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..metrics.geometry import thinned
-
-# A direction whose variance is within this factor of the others' is not worth stretching.
-_CUTOFF = 1.5
-# With more coordinates than draws, the search is within the span of this many draws and gradients.
-_SUBSPACE_DRAWS = 64
-_NANOSECONDS_PER_ENTRY = 0.5
+from ..options import Options
 
 
 class Affine(NamedTuple):
@@ -31,11 +26,15 @@ class Affine(NamedTuple):
             directions=np.ascontiguousarray(directions), stretch=np.sqrt(variances) - 1
         )
 
-    def whiten(self, point: np.ndarray) -> np.ndarray:
+    def inverse(self, point: np.ndarray) -> np.ndarray:
         scaled = (point - self.centre) / self.scale
         return (
             scaled + (scaled @ self.directions.T * (1 / (1 + self.stretch) - 1)) @ self.directions
         )
+
+    def vjp(self, gradients: np.ndarray) -> np.ndarray:
+        slopes = gradients * self.scale
+        return slopes + (slopes @ self.directions.T * self.stretch) @ self.directions
 
     def root(self) -> np.ndarray:
         """S, where SSᵀ is the covariance that this map stands for."""
@@ -53,18 +52,20 @@ def misfit(points: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     return np.where(xy > 0, np.sqrt(xx * yy) / np.where(xy > 0, xy, 1.0), np.inf)
 
 
-def _geometric_mean(points: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _geometric_mean(
+    points: np.ndarray, gradients: np.ndarray, options: Options
+) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvalues and eigenvectors (as rows) of the Σ for which Σ cov(g) Σ = cov(y)."""
     count, size = points.shape
     basis = None
     if count < 1.5 * size + 3:
-        points, gradients = (thinned(x, _SUBSPACE_DRAWS) for x in (points, gradients))
+        points, gradients = (thinned(x, options.subspace_draws) for x in (points, gradients))
         count = len(points)
         if 2 * count < size:
             basis = np.linalg.qr(np.vstack([points, gradients]).T)[0]
             points, gradients = points @ basis, gradients @ basis
     # Directions that the draws do not span must come out near 1, not at either extreme.
-    ridge = np.eye(points.shape[1]) * (1e-12 if count >= 1.5 * size + 3 else 0.05)
+    ridge = np.eye(points.shape[1]) * (1e-12 if count >= 1.5 * size + 3 else options.subspace_ridge)
     values, vectors = np.linalg.eigh(gradients.T @ gradients / count + ridge)
     root = vectors * np.sqrt(np.maximum(values, 1e-14))
     middle, rotation = np.linalg.eigh(root.T @ (points.T @ points / count + ridge) @ root)
@@ -75,22 +76,28 @@ def _geometric_mean(points: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarr
     return np.maximum(variances, 1e-14), (directions if basis is None else basis @ directions).T
 
 
-def _worth_stretching(variances: np.ndarray, size: int, work: float) -> np.ndarray:
+def _worth_stretching(
+    variances: np.ndarray, size: int, work: float, options: Options
+) -> np.ndarray:
     """The directions that save more steps than they add work.
 
     A trajectory must cross the widest direction in steps that the narrow ones allow.
     """
     order = np.argsort(-np.abs(np.log(variances)))
-    order = order[np.abs(np.log(variances[order])) > np.log(_CUTOFF)]
+    order = order[np.abs(np.log(variances[order])) > np.log(options.stretch_cutoff)]
     left, counts = np.append(variances[order], 1.0), np.arange(len(order) + 1)
     widest = np.maximum.accumulate(left[::-1])[::-1]
     stiffness = (np.cumsum(left[::-1] ** -2.0 - 1)[::-1] / size + 1).clip(1) ** 0.25
-    cost = np.sqrt(widest) * stiffness * (work + _NANOSECONDS_PER_ENTRY * size * counts)
+    cost = np.sqrt(widest) * stiffness * (work + options.work_per_entry * size * counts)
     return order[: cost.argmin()]
 
 
 def from_gradients(
-    points: np.ndarray, gradients: np.ndarray, blocks: Sequence[np.ndarray] | None, work: float
+    points: np.ndarray,
+    gradients: np.ndarray,
+    blocks: Sequence[np.ndarray] | None,
+    work: float,
+    options: Options,
 ) -> Affine:
     """The map that brings draws and gradients together closest to a standard normal's.
 
@@ -105,18 +112,22 @@ def from_gradients(
     scale = np.where(bent, np.sqrt(spread / np.where(bent, steepness, 1.0)), spread)
     scale = np.where(moved, scale, 1 / np.sqrt(np.abs(slope).clip(1.0)))
     result, size = Affine.diagonal(centre, scale), len(scale)
-    if blocks is None and (size == 1 or len(points) < 5 or misfit(points, gradients).max() < 1.08):
+    if blocks is None and (
+        size == 1
+        or len(points) < options.draws_for_directions
+        or misfit(points, gradients).max() < options.diagonal_misfit
+    ):
         return result
     points, gradients = points / scale, gradients * scale
     if not bent.all():
         gradients[:, ~bent] = points[:, ~bent]
     if blocks is None:
-        variances, directions = _geometric_mean(points, gradients)
-        chosen = _worth_stretching(variances, size, work)
+        variances, directions = _geometric_mean(points, gradients, options)
+        chosen = _worth_stretching(variances, size, work, options)
         return result.with_variances(variances[chosen], directions[chosen])
     variances, directions = np.zeros(0), np.zeros((0, size))
     for block in blocks:
-        values, vectors = _geometric_mean(points[:, block], gradients[:, block])
+        values, vectors = _geometric_mean(points[:, block], gradients[:, block], options)
         variances, directions = (
             np.append(variances, values),
             np.pad(directions, ((0, len(values)), (0, 0))),
@@ -126,12 +137,8 @@ def from_gradients(
 
 
 def remaining_misfit(affine: Affine, points: np.ndarray, gradients: np.ndarray) -> float:
-    """The worst ``misfit`` once the map is applied, or NaN if the draws are too few to tell."""
-    if len(points) < 25:
-        return np.nan
-    slopes = gradients * affine.scale
-    slopes = slopes + (slopes @ affine.directions.T * affine.stretch) @ affine.directions
-    return float(misfit(affine.whiten(points), slopes).max())
+    """The worst ``misfit`` once the map is applied."""
+    return float(misfit(affine.inverse(points), affine.vjp(gradients)).max())
 
 
 def from_draws(

@@ -1,4 +1,4 @@
-"""A target and a method, with the compiled geometries that all their chains share."""
+"""A target and a settings, with the compiled geometries that all their chains share."""
 
 import time
 from collections.abc import Iterator
@@ -22,13 +22,7 @@ from ..target.checks import WrongDerivative
 from ..target.isolation import LOCK
 from ..target.start import settle
 from ..target.target import Distrust, Target
-from .method import Method
-
-# An implicit metric is a candidate for "auto" up to this dimension, this many nodes and
-# this much work for a gradient. Its draws cost some hundred times as much as a flat metric's.
-_MAX_CURVED_SIZE = 16
-_MAX_CURVED_NODES = 600
-_MAX_CURVED_WORK = 1500
+from .settings import SamplerSettings
 
 
 class Stopwatch:
@@ -46,44 +40,46 @@ class Stopwatch:
             self.seconds = before + time.perf_counter() - start
 
 
-class Program:
+class CompiledModel:
     """One run's own. ``first`` names the metric that chains start with."""
 
     def __init__(
-        self, target: Target, method: Method, stopwatch: Stopwatch, random_starts: bool
+        self, target: Target, settings: SamplerSettings, stopwatch: Stopwatch, random_starts: bool
     ) -> None:
-        self.target, self.method, self.random_starts = target, method, random_starts
+        self.target, self.settings, self.random_starts = target, settings, random_starts
         self._stopwatch = stopwatch
         self._geometries: dict[str, Geometry | None] = {}
         self.blocks = self._blocks()
         # A cheaper metric, where the model's structure leaves it open whether the chart pays.
         self.cheaper: str | None = None
 
-    def inherit(self, other: "Program") -> None:
+    def inherit(self, other: "CompiledModel") -> None:
         """Take over what was compiled for the same graph. A user's metric may have changed."""
-        if self.target.inherit(other.target) and not isinstance(self.method.metric, Custom):
+        if self.target.inherit(other.target) and not isinstance(self.settings.metric, Custom):
             self.take_metrics(other)
 
-    def take_metrics(self, other: "Program") -> None:
+    def take_metrics(self, other: "CompiledModel") -> None:
         """Any metric is valid for any density over the same coordinates."""
         if "first" in vars(other):
             self._geometries, self.cheaper = dict(other._geometries), other.cheaper
             self.first = other.first
 
-    def distrusting(self, distrust: Distrust) -> "Program":
+    def distrusting(self, distrust: Distrust) -> "CompiledModel":
         """The same run on the live model."""
         old = self.target
         with self._stopwatch.running():
             target = Target(old.density, old.compile, distrust)
             settle(target, target.sites.convert(old.start, old.sites))
-        return Program(target, self.method, self._stopwatch, self.random_starts)
+        return CompiledModel(target, self.settings, self._stopwatch, self.random_starts)
 
     @cached_property
     def density(self) -> Function:
         """What the sampler evaluates: the potential, with its gradient unless none is needed."""
         with self.building():
             return (
-                self.target.value if self.method.family == "metropolis" else self.target.potential
+                self.target.value
+                if not self.settings.transition.uses_gradient
+                else self.target.potential
             )
 
     @cached_property
@@ -92,7 +88,7 @@ class Program:
 
     def _blocks(self) -> list[np.ndarray] | None:
         """The sets of coordinates that `full_mass` makes dense, or None to let warm-up choose."""
-        sites, given = self.target.sites, self.method.full_mass
+        sites, given = self.target.sites, self.settings.full_mass
         if given is None:
             return None
         blocks = [list(sites.by_name)] * given if isinstance(given, bool) else given
@@ -119,13 +115,15 @@ class Program:
 
     @cached_property
     def first(self) -> str:
-        target, metric = self.target, self.method.metric
+        target, metric = self.target, self.settings.metric
         with self.building():
             _ = self.density
             if metric is None:
                 return self._from_structure()
             try:
-                self._geometries[metric.name] = metric.build(target, self.method.derivative)
+                self._geometries[metric.name] = metric.build(
+                    target, self.settings.transition.derivative
+                )
             except Untraceable as error:
                 raise wrong_derivative(metric.name, f"a derivative ({error})", target) from error
             except TooDense as error:
@@ -142,7 +140,9 @@ class Program:
             structure = read_structure(self.target)
             if not (structure.split.centred or structure.split.multiplied):
                 return "constant"
-            geometry = Hierarchical().build(self.target, self.method.derivative, structure)
+            geometry = Hierarchical().build(
+                self.target, self.settings.transition.derivative, structure
+            )
         except (Untraceable, TooDense):
             return "constant"
         self._geometries[geometry.name] = geometry
@@ -151,13 +151,21 @@ class Program:
         return "constant" if geometry.shape is None else geometry.name
 
     @cached_property
-    def curved_candidates(self) -> list[str]:
+    def implicit_candidates(self) -> list[str]:
         """The implicit metrics that are cheap enough to be worth a try, the smoothest first."""
         target = self.target
-        if not target.compiled or target.sites.size > _MAX_CURVED_SIZE or target.energy is None:
+        if (
+            not target.compiled
+            or target.sites.size > self.settings.options.max_implicit_size
+            or target.energy is None
+        ):
             return []
-        small = len(ancestors([target.energy])) <= _MAX_CURVED_NODES
-        return ["fisher", "softabs"] if small and target.potential.work <= _MAX_CURVED_WORK else []
+        small = len(ancestors([target.energy])) <= self.settings.options.max_implicit_nodes
+        return (
+            ["fisher", "softabs"]
+            if small and target.potential.work <= self.settings.options.max_implicit_work
+            else []
+        )
 
     @cached_property
     def _is_mixture(self) -> bool:
@@ -172,8 +180,10 @@ class Program:
 
     @property
     def needs_scouts(self) -> bool:
-        method = self.method
-        if not (self.random_starts and method.adapt_step_size and method.family != "metropolis"):
+        settings = self.settings
+        if not (
+            self.random_starts and settings.adapt_step_size and settings.transition.uses_gradient
+        ):
             return False
         flat = self.first in ("constant", "hierarchical")
         with self.building():
@@ -185,7 +195,9 @@ class Program:
             if name not in self._geometries:
                 try:
                     metric = CANDIDATES[name]
-                    self._geometries[name] = metric.build(self.target, self.method.derivative)
+                    self._geometries[name] = metric.build(
+                        self.target, self.settings.transition.derivative
+                    )
                 except (WrongDerivative, Untraceable, TooDense):
                     self._geometries[name] = None
         return self._geometries[name]

@@ -1,11 +1,11 @@
-"""One chain's copy of a geometry, wired into the engine."""
+"""One chain's copy of a potential and a metric, wired into the engine."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..compiler.function import Flag, Function, Instance, Parameters
-from ..engine import chart, curved, flat, halving, implicit, langevin
+from ..engine import curved, flat, halving, implicit, langevin
 from ..engine.anderson import Anderson
 from ..engine.cholesky import Cholesky
 from ..engine.eigen import Eigensolver
@@ -13,34 +13,24 @@ from ..engine.native import Call, load
 from ..engine.spectral import Spectral
 from ..engine.state import Point, System
 from ..metrics.geometry import Geometry
-from ..target.target import Target
-from .affine import Affine
-from .method import Method
-from .skew import NO_SKEW, Skew
+from ..transforms.hierarchical import Chart
+from .model import CompiledModel
+from .parameters import Transforms
+
+# The counted nanoseconds of an explicit step's own arithmetic: fixed, and for each coordinate.
+_STEP_WORK, _COORDINATE_WORK = 60, 4
 
 
-class Tuning(NamedTuple):
-    """All that warm-up has fitted for one geometry, besides the step size."""
-
-    parameters: Parameters
-    affine: Affine
-    skew: Skew = NO_SKEW
-    # No-U-turn trajectories stop once they are this long.
-    length: float = np.inf
-    misfit: float = np.nan
-
-
-class Motion:
+class Hamiltonian:
     """``work`` is the counted cost of one evaluation of everything that a step needs."""
 
     system: System
-    tuning: Tuning
 
-    def __init__(self, geometry: Geometry, potential: Function, flag: Flag) -> None:
+    def __init__(self, model: CompiledModel, geometry: Geometry, flag: Flag) -> None:
         self.geometry, self._flag = geometry, flag
         self.instances: list[Instance] = []
         self.work = 0.0
-        self._potential = self._call(potential)
+        self._potential = self._call(model.density)
 
     def _call(self, function: Function | None) -> Any:
         if function is None:
@@ -62,36 +52,32 @@ class Motion:
         for instance in self.instances:
             instance.set(parameters)
 
-    def tune(self, tuning: Tuning) -> None:
-        self.tuning = tuning
-        self.set_parameters(tuning.parameters)
+    def set_transforms(self, transforms: Transforms) -> None:
+        self.set_parameters(transforms.parameters)
 
     def set_exact(self, exact: bool) -> None:
-        """Allow a cheaper, approximate motion, or go back to the exact one."""
+        """Allow cheaper, approximate steps, or go back to the exact ones."""
 
     def position_of(self, draw: np.ndarray) -> np.ndarray:
         return draw
 
 
-class FlatMotion(Motion):
+class Euclidean(Hamiltonian):
+    """A constant metric, in coordinates that fitted maps and perhaps a ``chart`` have changed."""
+
     system: flat.Flat
 
     def __init__(
-        self,
-        geometry: Geometry,
-        target: Target,
-        method: Method,
-        flag: Flag,
-        rng: np.random.Generator,
+        self, model: CompiledModel, geometry: Geometry, flag: Flag, rng: np.random.Generator
     ) -> None:
-        walks, size = method.family == "metropolis", target.sites.size
-        super().__init__(geometry, target.value if walks else target.potential, flag)
+        super().__init__(model, geometry, flag)
+        settings, size = model.settings, model.target.sites.size
         self.system = flat.Flat(size=size, target=self._potential, locate=flat.locate.address)
-        self.work += 60 + 4 * size
-        if method.proposal is not None:
-            self.system.proposal = self._call(method.proposal(target, rng))
+        self.work += _STEP_WORK + _COORDINATE_WORK * size
+        if settings.proposal is not None:
+            self.system.proposal = self._call(settings.proposal(model.target, rng))
             self.system.propose = flat.given_proposal.address
-        elif walks:
+        elif not settings.transition.uses_gradient:
             self.system.propose = flat.random_walk.address
         else:
             load(flat.gradients)
@@ -100,35 +86,25 @@ class FlatMotion(Motion):
             self.system.is_fixed = True
             _, self.system.shape, self.system.factor = geometry.mass
             self.work += geometry.mass.shape.entries / 2
-        self.chart, shape = None, geometry.shape
-        if shape is not None:
-            self.chart = chart.Chart(
-                size=size,
-                potential=self._potential,
-                conditional=self._call(geometry.values),
-                pullback=self._call(geometry.derivative),
-                shape=shape,
-                **{name: np.zeros(shape.entries + shape.size) for name in ("factor", "adjoint")},
-                **{name: np.zeros(size) for name in ("effects", "slope", "correction")},
-            )
-            load(chart.invert)
-            self.system.target = Call(address=chart.potential.address, frame=self.chart)
-            self.work += shape.factorisation_work / 2 + 4 * shape.entries
+        self.chart = None
+        if geometry.shape is not None:
+            calls = self._potential, self._call(geometry.values), self._call(geometry.derivative)
+            self.chart = Chart(size, geometry.shape, *calls)
+            self.system.target = self.chart.charted
+            self.work += Chart.work(geometry.shape)
 
-    def tune(self, tuning: Tuning) -> None:
-        super().tune(tuning)
-        for name, array in (tuning.affine._asdict() | tuning.skew._asdict()).items():
+    def set_transforms(self, transforms: Transforms) -> None:
+        super().set_transforms(transforms)
+        self._affine, self._skew = transforms.affine, transforms.skew
+        for name, array in (self._affine._asdict() | self._skew._asdict()).items():
             setattr(self.system, name, array)
-        self.system.rank = len(tuning.affine.stretch)
-        self.system.skewed = len(tuning.skew.coordinates)
+        self.system.rank = len(self._affine.stretch)
+        self.system.skewed = len(self._skew.coordinates)
         self.system.slopes, self.system.bends = np.zeros((2, self.system.skewed))
         self.system.weights = np.zeros(self.system.rank)
 
     def charted(self, draws: np.ndarray) -> np.ndarray:
-        points = np.array(draws)
-        if self.chart is not None:
-            chart.invert(self.chart, points, len(points))
-        return points
+        return np.array(draws) if self.chart is None else self.chart.inverse(draws)
 
     def evaluate(self, points: np.ndarray) -> np.ndarray:
         """The potential and the gradient at each row, which becomes the draw that it stands for."""
@@ -141,14 +117,17 @@ class FlatMotion(Motion):
     def position_of(self, draw: np.ndarray) -> np.ndarray:
         if self.geometry.mass:
             return self.geometry.mass.root.T @ draw
-        return self.tuning.affine.whiten(self.tuning.skew.straighten(self.charted(draw[None])[0]))
+        return self._affine.inverse(self._skew.inverse(self.charted(draw[None])[0]))
 
 
-class CurvedMotion(Motion):
-    def __init__(self, geometry: Geometry, target: Target, method: Method, flag: Flag) -> None:
-        super().__init__(geometry, target.potential, flag)
+class Riemannian(Hamiltonian):
+    """A metric that depends on the position, and so needs implicit steps or a Langevin proposal."""
+
+    def __init__(self, model: CompiledModel, geometry: Geometry, flag: Flag) -> None:
+        super().__init__(model, geometry, flag)
         assert geometry.values is not None
-        size, self._langevin = target.sites.size, method.family == "langevin"
+        settings, size = model.settings, model.target.sites.size
+        self._langevin = not settings.transition.has_trajectories
         self._solver = Eigensolver.allocate(size) if geometry.shape is None else None
         self._factors: list[Spectral] = []
         fields = {
@@ -161,9 +140,10 @@ class CurvedMotion(Motion):
         }
         if self._langevin:
             routines = {"locate": langevin.locate.address, "propose": langevin.propose.address}
-            self.system = langevin.Langevin(**fields, **routines, simplified=method.simplified)
+            simplified = geometry.derivative is None
+            self.system = langevin.Langevin(**fields, **routines, simplified=simplified)
             return
-        step, first, second = implicit.INTEGRATORS[method.integrator]
+        step, first, second = implicit.INTEGRATORS[settings.integrator]
         self.system = implicit.Implicit(
             **fields,
             locate=curved.locate.address,
@@ -175,7 +155,7 @@ class CurvedMotion(Motion):
             exact=True,
             max_halvings=halving.MAX_HALVINGS,
             saved=np.zeros(2 + 5 * size),
-            max_iterations=method.max_solver_iterations,
+            max_iterations=settings.max_solver_iterations,
             history=Anderson.allocate(2 * size),
         )
         self.system.trial, self.system.origin = self.point(), self.point()
@@ -192,12 +172,12 @@ class CurvedMotion(Motion):
             self._factors.append(point.factor)
         return point
 
-    def tune(self, tuning: Tuning) -> None:
-        super().tune(tuning)
+    def set_transforms(self, transforms: Transforms) -> None:
+        super().set_transforms(transforms)
         if self._solver is not None:
-            scaling = tuning.parameters["scaling"]
+            scaling = transforms.parameters["scaling"]
             inverse = np.linalg.inv(scaling)
             precision = inverse.T @ inverse
             self._solver.scale_by(scaling)
             for factor in self._factors:
-                factor.alpha, factor.precision = float(tuning.parameters["alpha"]), precision
+                factor.alpha, factor.precision = float(transforms.parameters["alpha"]), precision

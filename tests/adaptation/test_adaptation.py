@@ -152,7 +152,7 @@ def test_implicit_steps_are_exact_after_warm_up(warmup):
 
     def hook(kernel, params, stage, i):
         if stage == "Sample":
-            exact.append(kernel._feed.chain.walker.motion.system.exact)
+            exact.append(kernel._buffer.chain.sampler.hamiltonian.system.exact)
 
     run(RMHMC(eight_schools.model, metric="fisher"), 5, warmup=warmup, hook_fn=hook)
     assert exact == [1] * 5

@@ -1,0 +1,80 @@
+"""The way in from a start. Early in warm-up a chain may be moved: nothing is invariant yet."""
+
+import numpy as np
+
+from ..sampler.parameters import SamplerParameters
+from .bench import Bench
+from .mass_matrix import entered, refitted
+from .neck import out_of_neck
+from .schedule import Adapted, State
+from .step_size import afresh, averaged_step, next_stage, tunes_step
+from .window import WindowStats
+
+
+def enter_first(state: State, bench: Bench, draws: np.ndarray) -> Adapted:
+    metric = bench.model.first
+    parameters = entered(state, bench, metric, draws)
+    if parameters is None:
+        raise ValueError(
+            f"metric={metric!r} is not finite and positive definite where the chain stands, or "
+            "the gradient there is not finite. Try metric='auto', or other `initial_params`"
+        )
+    return state._replace(tried=(*state.tried, metric)), parameters
+
+
+def _rescued(state: State, parameters: SamplerParameters, bench: Bench) -> Adapted | None:
+    early = state.is_before(2 * bench.options.early_share)
+    if not (state.repeats_left and tunes_step(state, bench) and early):
+        return None
+    draw = out_of_neck(parameters, bench, state.draw, far=state.stage is None)
+    if draw is None:
+        return None
+    state = state._replace(draw=draw)
+    return state, refitted(state, parameters, bench, draw[None])
+
+
+def begin(state: State, bench: Bench) -> Adapted:
+    """Implicit steps fail far out in the tails, so plain ones find the posterior first."""
+    geometry, parameters = bench.model.geometry(bench.model.first), None
+    if geometry is not None and not geometry.flat and len(state.schedule) > 1:
+        state = state._replace(tried=("constant",))
+        parameters = entered(state, bench, "constant", state.draw[None])
+    if parameters is None:
+        state, parameters = enter_first(state, bench, state.draw[None])
+    state, parameters = _rescued(state, parameters, bench) or (state, parameters)
+    return next_stage(state, parameters, bench, bench.settings.step_size, wide=True)
+
+
+def leave_neck(
+    state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
+) -> Adapted | None:
+    step, rescued = averaged_step(state, parameters, bench), _rescued(state, parameters, bench)
+    return rescued and afresh(rescued[0].repeating(), rescued[1], bench, step)
+
+
+def repeat_transient(
+    state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
+) -> Adapted | None:
+    """A window does not count if the energy fell far in it, or if the chain could not move."""
+    options, stuck = bench.options, window.moves < 2
+    fixed, by_dimension = options.transient_drop
+    falling = window.energy_drop > fixed + by_dimension * bench.size**0.5
+    early = state.repeats_left and tunes_step(state, bench) and state.is_before(options.early_share)
+    if not (early and (falling or stuck)):
+        return None
+    step, state = averaged_step(state, parameters, bench), state.repeating()
+    if stuck or not bench.settings.transition.uses_gradient:
+        return next_stage(state, parameters, bench, step, wide=True)
+    later = np.array_split(window.draws, 2)[1]
+    return afresh(state, refitted(state, parameters, bench, later), bench, step)
+
+
+def end_approach(
+    state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
+) -> Adapted | None:
+    """Go over from plain steps to the metric that the user named."""
+    step, state = averaged_step(state, parameters, bench), state.counted()
+    early = state.is_before(bench.options.early_share) and len(state.schedule) > 1
+    if bench.model.first in state.tried or early:
+        return None
+    return afresh(*enter_first(state, bench, window.draws), bench, step)

@@ -1,0 +1,71 @@
+"""How long trajectories are, where warm-up knows better than the no-U-turn rule."""
+
+import math
+
+from ..sampler.parameters import NoUTurn, SamplerParameters, Static
+from .bench import Bench
+from .schedule import Adapted, Stage, State
+from .step_size import averaged_step, next_stage, tunes_step
+from .window import WindowStats
+
+
+def with_steps(parameters: SamplerParameters, bench: Bench, count: int) -> SamplerParameters:
+    """With this many steps of a jittered size, unless the user has fixed their number or size."""
+    settings = bench.settings
+    if not (isinstance(settings.trajectory, NoUTurn) and settings.adapt_step_size):
+        return parameters
+    count, depth = min(count, 2**settings.max_tree_depth - 1), parameters.trajectory.max_depth
+    return parameters._replace(trajectory=Static(depth, count, jitter=bench.options.jitter))
+
+
+def lengthened(
+    parameters: SamplerParameters, bench: Bench, window: WindowStats
+) -> SamplerParameters:
+    """With enough steps to move the slowest coordinate, if that only diffuses."""
+    options = bench.options
+    stretch = math.sqrt(options.wanted_mobility / max(window.mobility, 0.01))
+    if window.length < options.draws_for_mobility or window.non_finite:
+        return parameters
+    count = math.ceil(options.useful_share * stretch * (window.steps / window.length))
+    longer = with_steps(parameters, bench, min(count, options.max_set_steps))
+    return longer if stretch > options.min_stretch else parameters
+
+
+def coast(
+    state: State, parameters: SamplerParameters, bench: Bench, step: float, steps: float
+) -> Adapted:
+    """The fit is done: up to the last stage, trajectories of half as many ``steps`` will do."""
+    *windows, last = state.schedule
+    merged = Stage(sum(stage.length for stage in windows))
+    state = state._replace(settled=True, schedule=(merged, last))
+    state, parameters = next_stage(state, parameters, bench, step)
+    depth = max(round(math.log2(1 + steps)) - 1, 1)
+    return state, parameters._replace(trajectory=parameters.trajectory._replace(max_depth=depth))
+
+
+def finish(
+    state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
+) -> Adapted | None:
+    """After the last stage, take a shorter step if that fits a sufficient length better.
+
+    One bad step rejects a set length whole, so that is only for a stage in which none failed.
+    """
+    if state.schedule:
+        return None
+    options, settings, trajectory = bench.options, bench.settings, parameters.trajectory
+    step, misfit = averaged_step(state, parameters, bench), parameters.transforms.misfit
+    if (
+        tunes_step(state, bench)
+        and isinstance(trajectory, NoUTurn)
+        and trajectory.max_length < math.inf
+    ):
+        quarter = options.quarter_period * misfit
+        count = math.ceil(quarter / (options.end_point_step * step))
+        smooth = not (window.failures or window.non_finite)
+        if smooth and misfit < options.gaussian_misfit and count < 2**settings.max_tree_depth:
+            parameters, step = with_steps(parameters, bench, count), quarter / count
+        else:
+            points = 2 ** max(math.ceil(math.log2(trajectory.max_length / step)), 2)
+            step = min(step, options.overshoot * trajectory.max_length / points)
+        step = max(step, settings.min_stepsize)
+    return next_stage(state.counted(), parameters, bench, step)

@@ -1,0 +1,67 @@
+"""A kernel's warm-up: its schedule, and the adapters that act between stages."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..options import Options
+from ..sampler.parameters import SamplerParameters
+from .bench import Bench
+from .initialisation import begin, end_approach, leave_neck, repeat_transient
+from .mass_matrix import refit_walk
+from .metric_selection import keep_settled, reconsider
+from .schedule import Adapted, Stage, State, growing_windows, walk_windows
+from .trajectory import finish
+from .window import WindowStats
+
+# From the state, the stage that has ended and its parameters, to those for the next stage. It gives
+# None where it has nothing to say, and changes none of its arguments.
+Adapter = Callable[[State, WindowStats, SamplerParameters, Bench], Adapted | None]
+
+
+class Warmup(NamedTuple):
+    """``schedule`` takes the number of steps and the dimension; ``kept_draws`` a stage's length."""
+
+    schedule: Callable[[int, int, Options], list[Stage]]
+    kept_draws: Callable[[int, int, Options], int]
+    adapters: tuple[Adapter, ...]
+
+    def begin(self, steps: int, start: np.ndarray, bench: Bench) -> Adapted:
+        settings, options = bench.settings, bench.options
+        extra = max(options.min_warmup - steps, 0) if settings.tunes_step_size else 0
+        total = 0 if settings.proposal else steps + extra
+        schedule = tuple(self.schedule(total, bench.size, options))
+        whitens = settings.adapt_mass_matrix and len(schedule) > 1
+        repeats = options.max_repeats if whitens else 0
+        return begin(State(None, schedule, total, extra, whitens, repeats, start), bench)
+
+    def window(self, state: State, bench: Bench) -> WindowStats | None:
+        if state.stage is None:
+            return None
+        length, size, options = state.stage.length, bench.size, bench.options
+        return WindowStats(length, size, self.kept_draws(length, size, options), options)
+
+    def adapt(
+        self, state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
+    ) -> Adapted:
+        """What the first adapter with something to say makes of a stage."""
+        outcomes = (adapter(state, window, parameters, bench) for adapter in self.adapters)
+        return next(filter(None, outcomes))
+
+
+def _enough_for_a_fit(length: int, size: int, options: Options) -> int:
+    return max(options.kept_draws, 3 * size)
+
+
+def _about_independent(length: int, size: int, options: Options) -> int:
+    """A walk's draws add little until they are a quarter of the dimension apart."""
+    return length // (1 + size // 4)
+
+
+WITH_GRADIENTS = Warmup(
+    growing_windows,
+    _enough_for_a_fit,
+    (leave_neck, repeat_transient, finish, keep_settled, end_approach, reconsider),
+)
+FOR_A_WALK = Warmup(walk_windows, _about_independent, (repeat_transient, finish, refit_walk))

@@ -1,0 +1,51 @@
+"""What is remembered of one stage's transitions."""
+
+import numpy as np
+
+from ..engine.state import NON_FINITE, OK
+from ..options import Options
+
+
+class WindowStats:
+    """Evenly thinned draws, about ``wanted`` of them, and counts over all."""
+
+    def __init__(self, length: int, size: int, wanted: int, options: Options) -> None:
+        kept = max(min(wanted, options.kept_numbers // size), options.fewest_kept_draws)
+        self._stride = -(-length // kept)
+        self._kept: list[np.ndarray] = []
+        self._energies: list[np.ndarray] = []
+        self.length, self.seen = length, 0
+        self.steps = self.failures = self.non_finite = self.moves = 0
+        self._jumps, self._last = np.zeros(size), np.zeros((0, size))
+
+    def add(self, draws: np.ndarray, records: np.ndarray) -> None:
+        self._kept.append(draws[-self.seen % self._stride :: self._stride].copy())
+        self.seen += len(draws)
+        jumps = np.diff(np.concatenate([self._last, draws]), axis=0)
+        self._jumps += np.einsum("ij,ij->j", jumps, jumps)
+        self._last = draws[-1:].copy()
+        self._energies.append(records["energy"][[0, -1]])
+        status = records["status"]
+        self.failures += int(np.count_nonzero((status != OK) & (status != NON_FINITE)))
+        self.non_finite += int(np.count_nonzero(status == NON_FINITE))
+        self.steps += int(records["steps"].sum())
+        self.moves += int(records["accepted"].sum())
+
+    @property
+    def energy_drop(self) -> float:
+        return float(self._energies[0][0] - self._energies[-1][1])
+
+    @property
+    def jump_distance(self) -> float:
+        """The typical distance between successive draws: a geometric mean over the coordinates."""
+        return float(np.exp(np.log(self._jumps / self.length + 1e-300).mean() / 2))
+
+    @property
+    def mobility(self) -> float:
+        """One less the highest lag-1 autocorrelation of any coordinate."""
+        ratios = self._jumps / (2 * self.length * self.draws.var(0) + 1e-300)
+        return max(float(ratios.min()), 1e-6)
+
+    @property
+    def draws(self) -> np.ndarray:
+        return np.concatenate(self._kept)

@@ -1,0 +1,152 @@
+"""Every threshold of warm-up, with its reason, and a switch for every heuristic."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    """They affect how fast a chain mixes, and never which distribution it leaves invariant.
+
+    A share is of the warm-up steps. A misfit is one over a coordinate's correlation with its
+    gradient, which is 1 for an independent Gaussian. Mobility is one less a lag-1 autocorrelation.
+    """
+
+    # The schedule.
+
+    #: A step size cannot be tuned in fewer transitions, so a shorter warm-up is made up to this.
+    min_warmup: int = 60
+    #: Fits from gradients need few draws, so windows start short. Each is this much longer.
+    first_window: float = 10.0
+    window_growth: float = 1.75
+    #: What is left over becomes a window only if it has this many transitions.
+    shortest_window: int = 5
+    #: The last stage tunes the step size alone. Stan gives it 5%, but ours also counts failures.
+    final_share: float = 0.12
+    shortest_final: int = 20
+    #: A random walk needs about two moves a dimension to see a covariance, and learns slowly.
+    first_walk_window: float = 15.0
+    walk_window_growth: float = 1.1
+    walk_final_share: float = 0.25
+    #: In this share the metric is still poor. In twice as much a chain may still be moved.
+    early_share: float = 0.1
+    #: A window keeps this many draws or three a dimension, within this many numbers, but never
+    #: fewer than a fit can use.
+    kept_draws: int = 160
+    kept_numbers: int = 2_000_000
+    fewest_kept_draws: int = 48
+
+    # The way in from the start.
+
+    #: Repeat an early window, up to this many times, if the energy fell by more than the first
+    #: number plus the second times the root of the dimension: far beyond its fluctuation.
+    max_repeats: int = 40
+    transient_drop: tuple[float, float] = (30.0, 10.0)
+    #: A chain that falls from its start gains speed, and a long trajectory flings it out again.
+    first_depth: int = 3
+    early_depth: int = 6
+    #: Short chains from this many starts, where the density sums over components.
+    pilot_runs: int = 4
+    min_warmup_for_pilots: int = 200
+    #: Move a chain out of a neck where a diagonal entry is this many times its pivot, until it is
+    #: only this many; and redraw effects that lie this many deviations out.
+    leave_necks: bool = True
+    lost_precision: float = 1e10
+    regained_precision: float = 1e4
+    max_lifts: int = 400
+    far_effects: float = 30.0
+
+    # The step size.
+
+    #: Dual averaging's shrinkage after a large change of metric, and after a small one.
+    wide_search: float = 0.08
+    narrow_search: float = 0.25
+    #: On a standard normal the best step is about this, times the dimension to the power -1/4.
+    whitened_step: float = 0.7
+    #: The optimal step of a random walk, times the root of the dimension (Roberts and Rosenthal).
+    walk_step: float = 2.38
+    #: After a window this short, the fit changes too much for the last step size to be a guide.
+    short_window: int = 30
+    #: A set length that is a whole period would go nowhere, so its step varies by this share.
+    jitter: float = 0.2
+
+    # The constant metric.
+
+    #: A direction whose variance is within this factor of the others' is not worth stretching.
+    stretch_cutoff: float = 1.5
+    #: With no misfit above this, or with fewer draws, a diagonal map is all that is fitted.
+    diagonal_misfit: float = 1.08
+    draws_for_directions: int = 5
+    #: With more coordinates than draws, directions are sought in the span of this many of each,
+    #: and this ridge keeps those that they do not span near 1.
+    subspace_draws: int = 64
+    subspace_ridge: float = 0.05
+    #: What one entry of a direction adds to a step, in the nanoseconds of counted work.
+    work_per_entry: float = 0.5
+    #: Fewer draws than this tell neither a misfit nor a skew.
+    draws_for_shape: int = 25
+    #: An uncompiled gradient is dear, so a fit takes this many or three a dimension.
+    live_fit_draws: int = 30
+    #: A random walk's covariance is dense up to this dimension; beyond it, the draws are too few.
+    max_dense_walk: int = 200
+    #: The strengths of the skew map that are tried, on coordinates with more skewness than this.
+    skew_strengths: tuple[float, ...] = (0.0, 0.25, 0.45, 0.6, 0.72)
+    min_skewness: float = 0.45
+    #: The map's bend lies this many strengths towards the steep side of the mean.
+    skew_shift: float = 1.3
+    #: It must cut the squared misfit by this factor. With a worse misfit than the second number,
+    #: the coordinate is tied to others, and bending it would curve their ridge.
+    skew_gain: float = 1.15
+    max_skew_misfit: float = 1.6
+    #: With a misfit this low over enough draws, more fitting can gain next to nothing.
+    settled_misfit: float = 1.05
+    settled_draws: int = 55
+
+    # Trajectories.
+
+    #: Under a standard normal, a draw is independent of the last after a quarter period, and lies
+    #: on average half a trajectory away. A U-turn takes up to twice as long, and correlates the
+    #: squares of successive draws. So below this misfit, trajectories stop at this length, and
+    #: the step shrinks so that a doubling overshoots it by at most this factor.
+    nearly_gaussian_misfit: float = 1.5
+    sufficient_length: float = 2.4
+    overshoot: float = 1.42
+    #: Below this misfit they simply end a little past the quarter period. The energy error is
+    #: largest there, so the step is this share of the tuned one.
+    gaussian_misfit: float = 1.2
+    quarter_period: float = 1.75
+    end_point_step: float = 0.85
+    #: Where the slowest coordinate diffuses, mobility grows as the length squared. After a window
+    #: of this many transitions, a length is set that aims at this mobility, if that is a stretch by
+    #: more than this factor. A no-U-turn draw moves only this share of its trajectory.
+    draws_for_mobility: int = 50
+    wanted_mobility: float = 1.5
+    min_stretch: float = 1.5
+    useful_share: float = 0.7
+    max_set_steps: int = 128
+
+    # The choice of metric.
+
+    #: No other metric is tried before the first share, and no implicit one before the second.
+    first_trial_share: float = 0.15
+    implicit_trial_share: float = 0.3
+    trial_length: int = 100
+    #: A curved ridge trips the U-turn test early, so an implicit trial takes this many steps.
+    trial_steps: int = 16
+    #: A metric is in trouble above this share of failures, or below this mobility. A chain on the
+    #: straight part of a curved ridge shows neither, but has more than this misfit.
+    troubling_failures: float = 0.008
+    troubling_mobility: float = 0.15
+    troubling_misfit: float = 2.2
+    #: Unless a step in the chart is this many gradients' work, doing without cannot repay a trial.
+    costly_chart: float = 2.5
+    #: A cheaper metric is kept if it costs under this share. One window measures no finer.
+    clear_saving: float = 0.7
+    #: An implicit one is kept if it fails half as often and jumps at least the first share as far,
+    #: or jumps the second share as far with fewer failures than an untuned step size causes.
+    safer_jump: float = 1 / 1.5
+    longer_jump: float = 1.2
+    trial_failures: float = 0.35
+    #: An implicit draw costs some hundred flat ones, so only models this small get a trial.
+    max_implicit_size: int = 16
+    max_implicit_nodes: int = 600
+    max_implicit_work: float = 1500.0

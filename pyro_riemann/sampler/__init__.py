@@ -1,0 +1,1 @@
+"""A model with its settings, wired into the engine. It adapts nothing."""

@@ -1,0 +1,65 @@
+"""All that warm-up decides, as plain data."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compiler.function import Parameters
+from ..transforms.affine import Affine
+from ..transforms.skew import NO_SKEW, Skew
+
+
+class Transforms(NamedTuple):
+    """What is fitted to draws: the metric's own ``parameters``, and the maps before it.
+
+    ``misfit`` is the worst that the maps leave, or NaN if it is not known.
+    """
+
+    parameters: Parameters
+    affine: Affine
+    skew: Skew = NO_SKEW
+    misfit: float = math.nan
+
+    @classmethod
+    def plain(cls, parameters: Parameters, size: int) -> "Transforms":
+        return cls(parameters, Affine.diagonal(np.zeros(size), np.ones(size)))
+
+
+class StepSize(NamedTuple):
+    """A step size, and the state of the dual averaging that is ``adapting`` it."""
+
+    value: float
+    adapting: bool = False
+    shrinkage: float = 0.0
+    centre: float = 0.0
+    log_average: float = 0.0
+    updates: float = 0.0
+    mean_error: float = 0.0
+    caution: float = 0.0
+
+
+class NoUTurn(NamedTuple):
+    """Double until the trajectory turns, or is ``max_length`` long."""
+
+    max_depth: int
+    max_length: float = math.inf
+
+
+class Static(NamedTuple):
+    """Take ``num_steps``, or else as many as make ``length``, of a size that may ``jitter``."""
+
+    max_depth: int
+    num_steps: int
+    length: float = math.inf
+    jitter: float = 0.0
+
+
+class SamplerParameters(NamedTuple):
+    """Unless it is ``exact``, an implicit step is solved roughly and not checked in reverse."""
+
+    metric: str
+    transforms: Transforms
+    step_size: StepSize
+    trajectory: NoUTurn | Static
+    exact: bool = True

@@ -1,1 +1,0 @@
-"""Warm-up: its windows, what is fitted in each, and the choice of metric."""
