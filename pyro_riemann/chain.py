@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .adaptation.bench import Bench
+from .adaptation.metric_selection import choices
 from .adaptation.schedule import State
 from .adaptation.warmup import Warmup
 from .adaptation.window import WindowStats
@@ -40,6 +41,10 @@ class ChainState(NamedTuple):
     hidden: int
 
 
+# Finds a better start than a chain's own, or a state from which to go on.
+Launch = Callable[[CompiledModel, Flag], np.ndarray | ChainState]
+
+
 class Chain:
     """The draws depend on the seed alone, and not on how they are cut into batches.
 
@@ -56,11 +61,13 @@ class Chain:
         seed: int,
         warmup_steps: int,
         flag: Flag | None = None,
+        launch: Launch | None = None,
         audited: bool = True,
     ):
         self.flag, self._warmup, self._warmup_steps = flag or Flag(), warmup, warmup_steps
         self._noise, choices = np.random.default_rng(seed).spawn(2)
         self._bench = Bench(model, self.flag, choices)
+        self._launch = launch
         self._start: np.ndarray | ChainState | None = start
         self._steps_per_draw, self._made, self._hidden = 64.0, 0, 0
         self._extent, self._arrival = Extent(self._bench.size), int(_ARRIVED * warmup_steps)
@@ -82,8 +89,10 @@ class Chain:
         if self._audits_due:
             self._extent.add(start[None])
             self._audit("start")
-        start = self._scouted(start)
-        self._adopt(*self._warmup.begin(self._warmup_steps, start, self._bench), None)
+        found = start if self._launch is None else self._launch(self.model, self.flag)
+        if isinstance(found, ChainState):
+            return self._resume(found._replace(generators=self._generators))
+        self._adopt(*self._warmup.begin(self._warmup_steps, found, self._bench), None)
 
     def _resume(self, state: ChainState) -> None:
         self._adaptation, self._window = state.adaptation, copy.deepcopy(state.window)
@@ -95,10 +104,15 @@ class Chain:
         self.sampler.place(state.position)
 
     @property
+    def _generators(self) -> list[Any]:
+        return [rng.bit_generator.state for rng in (self._noise, self._bench.rng)]
+
+    @property
     def state(self) -> ChainState:
-        generators = [rng.bit_generator.state for rng in (self._noise, self._bench.rng)]
         adapting = self._adaptation, copy.deepcopy(self._window), self._made, self._hidden
-        return ChainState(self.sampler.position, generators, self.sampler.parameters, *adapting)
+        return ChainState(
+            self.sampler.position, self._generators, self.sampler.parameters, *adapting
+        )
 
     def _adopt(
         self, state: State, parameters: SamplerParameters, position: np.ndarray | None
@@ -111,7 +125,7 @@ class Chain:
 
     def _adapt(self, window: WindowStats) -> None:
         before, position = self.sampler.parameters, self.sampler.position
-        ended = self._adaptation._replace(draw=self.sampler.draw)
+        ended = self._adaptation._replace(draw=self.sampler.draw, spread=window.draws.std(0))
         state, after = self._warmup.adapt(ended, window, before, self._bench)
         unmoved = after.transforms is before.transforms and state.draw is ended.draw
         self._adopt(state, after, position if unmoved else None)
@@ -142,19 +156,25 @@ class Chain:
             return mismatch.distrust
         return None
 
-    def _scouted(self, start: np.ndarray) -> np.ndarray:
-        model, size, options, rng = self.model, len(start), self._bench.options, self._bench.rng
-        if self._warmup_steps < options.min_warmup_for_pilots or not model.needs_scouts:
-            return start
-        potential, ends = model.target.potential.instance(self.flag), []
-        for other in (start, *rng.uniform(-2.0, 2.0, (options.pilot_runs - 1, size))):
-            if np.isfinite(potential(other)).all():
-                seed, steps = int(rng.integers(2**62)), options.min_warmup
-                scout = Chain(model, self._warmup, other, seed, steps, self.flag, audited=False)
-                scout.advance(steps, lambda draws, records: None)
-                ends.append(scout.sampler.draw)
-        energies = np.array([potential(end)[0] for end in ends])
-        return ends[np.argmax(energies < energies.min() + 10 + 3 * size**0.5)] if ends else start
+    def run_as_pilot(self) -> float:
+        """Make warm-up's early stages, which no one sees. Returns their counted work."""
+        assert isinstance(self._start, np.ndarray)
+        self._adopt(*self._warmup.begin(self._warmup_steps, self._start, self._bench, True), None)
+        work = 0.0
+        while self._window is not None and self._adaptation.is_early:
+            step_work = self.sampler.hamiltonian.work
+            draws, records = self._transitions(self._window.length - self._window.seen)
+            self.flag.check()
+            self._hidden, work = (
+                self._hidden + len(draws),
+                work + step_work * records["steps"].sum(),
+            )
+            self._observe(draws, records)
+        return work
+
+    @property
+    def metrics_left(self) -> dict[str, str]:
+        return choices(self._adaptation, self.sampler.geometry.name, self._bench)
 
     @property
     def batch_size(self) -> int:
@@ -163,33 +183,38 @@ class Chain:
         work = self.sampler.hamiltonian.work * self._steps_per_draw
         return int(min(max(_BATCH_WORK / work, 1), _BATCH_DRAWS))
 
+    def _transitions(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        size = self._bench.size
+        draws = self._noise.standard_normal((min(most, max(_BATCH_ENTRIES // size, 1)), size))
+        records = self.sampler.run(draws)
+        return draws[: len(records)], records
+
+    def _observe(self, draws: np.ndarray, records: np.ndarray) -> None:
+        self._steps_per_draw = max(records["steps"].mean(), records["iterations"].mean(), 1.0)
+        if (window := self._window) is not None:
+            window.add(draws, records)
+            if window.seen == window.length:
+                self._adapt(window)
+
     def advance(self, count: int, sink: Sink) -> None:
         """Make ``count`` transitions, handing their draws and records to ``sink`` in batches.
 
         If the flag is raised, its exception follows the draws that were finished by then.
         """
         self.begin()
-        size = self._bench.size
         while count > 0:
             window, hidden = self._window, self._adaptation.extra - self._hidden
             while self._audits_due and self._made >= self._audits_due[0][0] and not hidden:
                 self._audit(self._audits_due.pop(0)[1])
             room = window.length - window.seen if window else count
-            length = min(hidden or count, room, max(_BATCH_ENTRIES // size, 1))
-            draws = self._noise.standard_normal((length, size))
-            records = self.sampler.run(draws)
-            draws = draws[: len(records)]
-            if self._made + length >= self._arrival:
+            draws, records = self._transitions(min(hidden or count, room))
+            if self._made + len(draws) >= self._arrival:
                 self._extent.add(draws[max(self._arrival - self._made - 1, 0) :])
             if len(records) and not hidden and (self._export is None or not self.flag.cell[0]):
                 sink(np.array([*map(self._export, draws)]) if self._export else draws, records)
             self.flag.check()
             if hidden:
-                self._hidden += length
+                self._hidden += len(draws)
             else:
-                self._made, count = self._made + length, count - length
-            self._steps_per_draw = max(records["steps"].mean(), records["iterations"].mean(), 1.0)
-            if window is not None:
-                window.add(draws, records)
-                if window.seen == window.length:
-                    self._adapt(window)
+                self._made, count = self._made + len(draws), count - len(draws)
+            self._observe(draws, records)

@@ -35,6 +35,30 @@ class Options:
     kept_numbers: int = 2_000_000
     fewest_kept_draws: int = 48
 
+    # The pilot phase.
+
+    #: Candidates come in turn from boxes of these radii, and for None from the prior. The
+    #: small radii suit covariates in raw units. They start no pilot, but others may shrink to them.
+    radii: tuple[float | None, ...] = (2.0, None, 1.0, 0.3)
+    small_radii: tuple[float, ...] = (3e-2, 3e-3, 3e-4)
+    prior_draws: int = 3
+    #: A candidate whose potential exceeds the lowest by this many times its size has met an
+    #: overflow in all but name. It moves halfway towards the lowest, up to this many times.
+    hopeless: float = 30.0
+    max_shrinkages: int = 20
+    #: There are this many pilot runs or one a chain, of at least this length. More follow, up to the
+    #: limit, until this many agree with the best or this much work in nanoseconds has been spent.
+    pilot_runs: int = 4
+    shortest_pilot: int = 50
+    max_pilots: int = 12
+    agreeing_pilots: int = 3
+    pilot_work: float = 2e9
+    #: A shorter warm-up is a smoke test, and would mostly be its pilots.
+    min_warmup_for_pilots: int = 100
+    #: A pilot is dropped if its log mass is short by the first number, a share of 1 in 1,000, plus
+    #: the second times the root of the dimension, which is how the estimate's error grows.
+    negligible_mass: tuple[float, float] = (7.0, 1.0)
+
     # The way in from the start.
 
     #: Repeat an early window, up to this many times, if the energy fell by more than the first
@@ -44,9 +68,6 @@ class Options:
     #: A chain that falls from its start gains speed, and a long trajectory flings it out again.
     first_depth: int = 3
     early_depth: int = 6
-    #: Short chains from this many starts, where the density sums over components.
-    pilot_runs: int = 4
-    min_warmup_for_pilots: int = 200
     #: Move a chain out of a neck where a diagonal entry is this many times its pivot, until it is
     #: only this many; and redraw effects that lie this many deviations out.
     leave_necks: bool = True
@@ -68,6 +89,13 @@ class Options:
     short_window: int = 30
     #: A set length that is a whole period would go nowhere, so its step varies by this share.
     jitter: float = 0.2
+
+    #: A leapfrog step along which the energy ranges by more than this is halved, up to this many
+    #: times. A tuned step's own error is seldom above 1, so even curvature costs nothing.
+    max_energy_range: float = 2.0
+    explicit_halvings: int = 8
+    #: Each part of an implicit step is dear, and one that fails at a sixteenth seldom ever works.
+    implicit_halvings: int = 4
 
     # The constant metric.
 
@@ -123,9 +151,26 @@ class Options:
     min_stretch: float = 1.5
     useful_share: float = 0.7
     max_set_steps: int = 128
+    least_mobility: float = 0.01
+    #: Below the first mobility an explicit trajectory has turned before the slowest direction has
+    #: moved, and a least depth is set that aims at the second.
+    diffusing_mobility: float = 0.25
+    explicit_mobility: float = 0.6
 
     # The choice of metric.
 
+    #: Chains start in the fullest chart whose step takes no more than this many gradients' work and
+    #: this many nanoseconds. The latter come to a second for a run, which compiling another costs.
+    affordable_gradients: float = 4.0
+    affordable_work: float = 20_000.0
+    #: A dearer chart gets a trial if it would pay at this many steps for each unit of mobility, or
+    #: cost no more than this many times as much where the chain struggles. It is then kept if it
+    #: raises the mobility by this factor.
+    steps_in_a_chart: float = 25.0
+    rescue_allowance: float = 3.0
+    rescuing_gain: float = 2.0
+    #: A trial's transition may take this many times the incumbent's work.
+    trial_work: float = 8.0
     #: No other metric is tried before the first share, and no implicit one before the second.
     first_trial_share: float = 0.15
     implicit_trial_share: float = 0.3

@@ -20,6 +20,14 @@ class Bench:
     def offers(self, metric: str) -> bool:
         return self.model.geometry(metric) is not None
 
+    def obstacle(self, metric: str) -> str:
+        """Why a chain could not go over to this metric."""
+        return self.model.ladder.obstacles.get(metric, "it is not finite where the chain stands")
+
+    def step_work(self, metric: str) -> float:
+        with self.model.building():
+            return self.model.ladder.step_work(metric)
+
     def sampler(self, metric: str) -> Sampler:
         if metric not in self._samplers:
             geometry = self.model.geometry(metric)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..metrics import Constant
 from ..sampler.parameters import SamplerParameters
 from .bench import Bench
 from .mass_matrix import entered, refitted
@@ -11,20 +12,28 @@ from .step_size import afresh, averaged_step, next_stage, tunes_step
 from .window import WindowStats
 
 
+class NoValidMetric(ValueError):
+    """A chain cannot set out from where it stands."""
+
+
 def enter_first(state: State, bench: Bench, draws: np.ndarray) -> Adapted:
-    metric = bench.model.first
-    parameters = entered(state, bench, metric, draws)
-    if parameters is None:
-        raise ValueError(
-            f"metric={metric!r} is not finite and positive definite where the chain stands, or "
-            "the gradient there is not finite. Try metric='auto', or other `initial_params`"
-        )
-    return state._replace(tried=(*state.tried, metric)), parameters
+    """Under "auto", the rungs below the first are there to fall back on."""
+    first, rungs = bench.model.first, [bench.model.first]
+    if bench.settings.metric is None:
+        rungs = [*bench.model.ladder.charts, Constant.name]
+    for metric in rungs[rungs.index(first) :]:
+        state = state._replace(tried=(*state.tried, metric))
+        if parameters := entered(state, bench, metric, draws):
+            return state, parameters
+        state = state.leaving(metric, bench.obstacle(metric))
+    raise NoValidMetric(
+        f"metric={metric!r} is not finite and positive definite where the chain stands, or the "
+        "gradient there is not finite. Try metric='auto', or other `initial_params`"
+    )
 
 
 def _rescued(state: State, parameters: SamplerParameters, bench: Bench) -> Adapted | None:
-    early = state.is_before(2 * bench.options.early_share)
-    if not (state.repeats_left and tunes_step(state, bench) and early):
+    if not (state.repeats_left and tunes_step(state, bench) and state.may_move):
         return None
     draw = out_of_neck(parameters, bench, state.draw, far=state.stage is None)
     if draw is None:
@@ -59,7 +68,7 @@ def repeat_transient(
     options, stuck = bench.options, window.moves < 2
     fixed, by_dimension = options.transient_drop
     falling = window.energy_drop > fixed + by_dimension * bench.size**0.5
-    early = state.repeats_left and tunes_step(state, bench) and state.is_before(options.early_share)
+    early = state.repeats_left and tunes_step(state, bench) and state.is_early
     if not (early and (falling or stuck)):
         return None
     step, state = averaged_step(state, parameters, bench), state.repeating()
@@ -74,7 +83,7 @@ def end_approach(
 ) -> Adapted | None:
     """Go over from plain steps to the metric that the user named."""
     step, state = averaged_step(state, parameters, bench), state.counted()
-    early = state.is_before(bench.options.early_share) and len(state.schedule) > 1
+    early = state.is_early and len(state.schedule) > 1
     if bench.model.first in state.tried or early:
         return None
     return afresh(*enter_first(state, bench, window.draws), bench, step)

@@ -24,9 +24,9 @@ def fit(bench: Bench, metric: str, draws: np.ndarray, whiten: bool) -> Transform
     if not model.target.compiled:
         draws = draws[:: max(len(draws) // max(options.live_fit_draws, 3 * bench.size), 1)]
     points = hamiltonian.charted(draws)
-    gradients = hamiltonian.evaluate(points.copy())[:, 1:]
-    finite = np.isfinite(gradients).all(1)
-    points, gradients = points[finite], gradients[finite]
+    found = hamiltonian.evaluate(points.copy())
+    finite = np.isfinite(found).all(1)
+    points, energies, gradients = points[finite], found[finite, 0], found[finite, 1:]
     if not len(points):
         return plain
     blocks = model.blocks if len(draws) > 1 else []
@@ -34,7 +34,17 @@ def fit(bench: Bench, metric: str, draws: np.ndarray, whiten: bool) -> Transform
     whitening = affine.from_gradients(points, gradients, blocks, hamiltonian.work, options)
     enough = len(points) >= options.draws_for_shape
     misfit = affine.remaining_misfit(whitening, points, gradients) if enough else math.nan
-    return Transforms(plain.parameters, whitening, bend, misfit)
+    entropy = whitening.log_determinant + bend.log_determinant(points)
+    return Transforms(plain.parameters, whitening, bend, misfit, entropy - energies.mean())
+
+
+@np.errstate(all="ignore")
+def _attempted_fit(bench: Bench, metric: str, draws: np.ndarray, whiten: bool) -> Transforms | None:
+    """None if draws from far out have overflowed it."""
+    try:
+        return fit(bench, metric, draws, whiten)
+    except np.linalg.LinAlgError:
+        return None
 
 
 def initial_parameters(bench: Bench, metric: str, transforms: Transforms) -> SamplerParameters:
@@ -57,19 +67,18 @@ def entered(state: State, bench: Bench, metric: str, draws: np.ndarray) -> Sampl
     if not bench.offers(metric):
         return None
     whiten = state.whitens and bench.settings.transition.uses_gradient
-    parameters = _bounded(
-        initial_parameters(bench, metric, fit(bench, metric, draws, whiten)), bench
-    )
-    return parameters if bench.admits(parameters, state.draw) else None
+    transforms = _attempted_fit(bench, metric, draws, whiten)
+    parameters = transforms and _bounded(initial_parameters(bench, metric, transforms), bench)
+    return parameters if parameters and bench.admits(parameters, state.draw) else None
 
 
 def refitted(
     state: State, parameters: SamplerParameters, bench: Bench, draws: np.ndarray
 ) -> SamplerParameters:
     """The same as before, if the new fit is not valid at the current draw."""
-    transforms = fit(bench, parameters.metric, draws, state.whitens)
-    new = _bounded(parameters._replace(transforms=transforms), bench)
-    return new if bench.admits(new, state.draw) else parameters
+    transforms = _attempted_fit(bench, parameters.metric, draws, state.whitens)
+    new = transforms and _bounded(parameters._replace(transforms=transforms), bench)
+    return new if new and bench.admits(new, state.draw) else parameters
 
 
 def refit_walk(

@@ -1,7 +1,9 @@
-"""How "auto" changes its mind: one window under another metric, judged by counts alone."""
+"""How "auto" climbs and descends its ladder: by trials, which are judged by counts alone."""
 
+import math
 from typing import NamedTuple
 
+from ..metrics import Constant
 from ..options import Options
 from ..sampler.parameters import SamplerParameters
 from .bench import Bench
@@ -49,32 +51,84 @@ class Performance(NamedTuple):
         return self.struggles(options) or self.misfit > options.troubling_misfit
 
     def beats(self, old: "Performance", options: Options) -> bool:
-        """Failures and mobility come first: a chain that never enters a neck is cheap and wrong."""
-        if self.flat:
-            return self.cost < options.clear_saving * old.cost and not self.is_troubled(options)
-        reach = self.jump_distance / old.jump_distance
-        safer = self.failure_rate < old.failure_rate / 2 and reach > options.safer_jump
-        return safer or (reach > options.longer_jump and self.failure_rate < options.trial_failures)
+        """Trouble comes before cost: a chain that never enters a neck is cheap and wrong."""
+        if not self.flat:
+            reach = self.jump_distance / old.jump_distance
+            safer = self.failure_rate < old.failure_rate / 2 and reach > options.safer_jump
+            longer = reach > options.longer_jump and self.failure_rate < options.trial_failures
+            return safer or longer
+        if self.work < old.work:
+            sound = not self.is_troubled(options) or old.struggles(options)
+            return sound and self.cost < options.clear_saving * old.cost
+        rescues = old.struggles(options) and self.mobility > options.rescuing_gain * old.mobility
+        return rescues or options.clear_saving * self.cost < old.cost
+
+    def __str__(self) -> str:
+        return (
+            f"{self.steps:.0f} steps of {self.work / 1e3:.3g} µs a draw, "
+            f"mobility {self.mobility:.2f}, {self.failure_rate:.0%} failed"
+        )
 
 
-def _candidate(state: State, now: Performance, progress: float, bench: Bench) -> str | None:
-    model, options = bench.model, bench.options
-    if bench.settings.metric is not None or progress < options.first_trial_share:
+def _explicit_candidate(state: State, now: Performance, metric: str, bench: Bench) -> str | None:
+    """A fuller chart that may repay its work, or else a rung below one that may not."""
+    options, ladder = bench.options, bench.model.ladder
+    rungs = [*ladder.charts, Constant.name]
+    above, below = rungs[: rungs.index(metric)], rungs[rungs.index(metric) + 1 :]
+    allowance = options.rescue_allowance if now.struggles(options) else 1.0
+    for name in above:
+        hope = bench.step_work(name) * options.steps_in_a_chart
+        if name not in state.tried and hope < allowance * now.cost:
+            return name
+    work = bench.step_work(metric)
+    costly = work > options.costly_chart * ladder.gradient_work + options.affordable_work / 4
+    # Only a chain that hardly moves in the chart for its priors gives that up.
+    optional = below[:-1] if len(rungs) > 2 and not now.struggles(options) else below
+    for name in optional if costly or now.struggles(options) else ():
+        if name not in state.tried and bench.step_work(name) < options.clear_saving * work:
+            return name
+    return None
+
+
+def _candidate(
+    state: State, now: Performance, metric: str, progress: float, bench: Bench
+) -> str | None:
+    options = bench.options
+    if bench.settings.metric is not None or progress < options.first_trial_share or not now.flat:
         return None
-    costly, troubled = (
-        now.work > options.costly_chart * model.density.work,
-        now.is_troubled(options),
-    )
-    if model.cheaper and costly and model.cheaper not in state.tried and not troubled:
-        return model.cheaper
-    # A Langevin chain's mobility is low under any metric; and an implicit metric that has beaten
-    # a flat one fails now and then, by design.
+    if name := _explicit_candidate(state, now, metric, bench):
+        return name
+    # A Langevin chain's mobility is low under any metric.
     due = bench.settings.transition.has_trajectories and progress > options.implicit_trial_share
-    if troubled and now.flat and due:
+    if now.is_troubled(options) and due:
         # A poor fit alone is worth one trial.
-        names = model.implicit_candidates[: None if now.struggles(options) else 1]
+        names = bench.model.ladder.implicit[: None if now.struggles(options) else 1]
         return next((name for name in names if name not in state.tried), None)
     return None
+
+
+def _judged(
+    state: State, parameters: SamplerParameters, now: Performance, options: Options
+) -> tuple[State, SamplerParameters, Performance]:
+    """After a trial, the better of it and the incumbent."""
+    if state.incumbent is None:
+        return state, parameters, now
+    winner, loser = (parameters, now), state.incumbent
+    if not now.beats(loser[1], options):
+        winner, loser = loser, winner
+    reason = f"{loser[1]}, against {winner[1]} under {winner[0].metric!r}"
+    return state._replace(incumbent=None).leaving(loser[0].metric, reason), *winner
+
+
+def _with_budget(trial: SamplerParameters, now: Performance, bench: Bench) -> SamplerParameters:
+    """With trajectories no longer than those with which it could still win."""
+    hamiltonian, options = bench.sampler(trial.metric).hamiltonian, bench.options
+    if not hamiltonian.geometry.flat:
+        return with_steps(trial, bench, options.trial_steps)
+    allowance = options.rescue_allowance if now.struggles(options) else 1.0
+    steps = min(allowance * now.cost, options.trial_work * now.work * now.steps) / hamiltonian.work
+    depth = max(math.ceil(math.log2(1 + steps)), options.first_depth)
+    return trial._replace(trajectory=trial.trajectory._replace(max_depth=depth))
 
 
 def keep_settled(
@@ -90,29 +144,41 @@ def reconsider(
 ) -> Adapted:
     """Refit the metric, or change it if another has won a trial or is worth one."""
     options, ran, draws = bench.options, parameters.metric, window.draws
-    step, state = averaged_step(state, parameters, bench), state.counted()
-    now = Performance.of(window, parameters, bench)
-    if state.incumbent is not None and not now.beats(state.incumbent[1], options):
-        parameters, now = state.incumbent
-    state, schedule = state._replace(incumbent=None), state.schedule
+    step, now = averaged_step(state, parameters, bench), Performance.of(window, parameters, bench)
+    state, parameters, now = _judged(state.counted(), parameters, now, options)
+    schedule, metric = state.schedule, parameters.metric
     room = len(schedule) > 1 and schedule[0].length >= 1.5 * options.trial_length
-    if room and (name := _candidate(state, now, state.progress, bench)):
+    while room and (name := _candidate(state, now, metric, state.progress, bench)):
         state = state._replace(tried=(*state.tried, name))
         if trial := entered(state, bench, name, draws):
-            if not bench.sampler(name).geometry.flat:
-                trial = with_steps(trial, bench, options.trial_steps)
             split = Stage(options.trial_length), Stage(schedule[0].length - options.trial_length)
             state = state._replace(incumbent=(parameters, now), schedule=split + schedule[1:])
-            return afresh(state, trial, bench, step)
+            limited = _with_budget(trial, now, bench)
+            return afresh(state, limited, bench, step, limited.trajectory.max_depth)
+        state = state.leaving(name, bench.obstacle(name))
     parameters = refitted(state, parameters, bench, draws)
-    early = state.is_before(options.early_share) or window.length <= options.short_window
-    if parameters.metric != ran or early:
+    if metric != ran or state.is_early or window.length <= options.short_window:
         return afresh(state, parameters, bench, step)
-    if len(schedule) == 1 and not now.flat:
+    if len(schedule) == 1:
         parameters = lengthened(parameters, bench, window)
     transforms = parameters.transforms
     enough = len(draws) >= options.settled_draws + 2 * len(transforms.affine.stretch)
-    decided = room and not _candidate(state, now, 1.0, bench)
+    decided = room and not _candidate(state, now, metric, 1.0, bench)
     if enough and decided and transforms.misfit < options.settled_misfit and not window.failures:
         return coast(state, parameters, bench, step, now.steps)
     return next_stage(state, parameters, bench, step)
+
+
+def choices(state: State, metric: str, bench: Bench) -> dict[str, str]:
+    """Each other metric that "auto" has weighed, and why it is not the one in use."""
+    if bench.settings.metric is not None:
+        return {}
+    ladder, reasons = bench.model.ladder, dict(state.left)
+    above = (
+        ladder.charts[: ladder.charts.index(metric)] if metric in ladder.charts else ladder.charts
+    )
+    for name in (name for name in above if name not in reasons and name not in state.tried):
+        ratio = bench.step_work(name) / ladder.gradient_work
+        dear = f"a step would take {ratio:.0f} gradients' work, which no trial could repay"
+        reasons[name] = dear if ratio < math.inf else bench.obstacle(name)
+    return reasons

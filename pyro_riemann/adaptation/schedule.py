@@ -19,8 +19,9 @@ class State(NamedTuple):
     """``stage`` is under way, or None after warm-up, and the rest of the ``schedule`` follows.
 
     ``done`` of the ``total`` transitions came before it. Another ``extra`` have been added that the
-    user did not ask for. The chain must go on from ``draw``. ``tried`` names the metrics so far,
-    and during a trial ``incumbent`` holds the parameters and the performance to beat.
+    user did not ask for. In the first ``early`` of them the metric is still poor. The chain must go
+    on from ``draw``, and its last draws had this ``spread``. ``tried`` names the metrics so far,
+    and ``left`` pairs those given up with the reason. During a trial ``incumbent`` holds the parameters and the performance to beat.
     """
 
     stage: Stage | None
@@ -30,8 +31,11 @@ class State(NamedTuple):
     whitens: bool
     repeats_left: int
     draw: np.ndarray
+    spread: np.ndarray
+    early: int
     done: int = 0
     tried: tuple[str, ...] = ()
+    left: tuple[tuple[str, str], ...] = ()
     incumbent: tuple[SamplerParameters, Any] | None = None
     settled: bool = False
     history: tuple[WindowStats, ...] = ()
@@ -40,8 +44,17 @@ class State(NamedTuple):
     def progress(self) -> float:
         return self.done / self.total if self.total else 1.0
 
-    def is_before(self, share: float) -> bool:
-        return self.done < share * self.total
+    @property
+    def is_early(self) -> bool:
+        return self.done < self.early
+
+    @property
+    def may_move(self) -> bool:
+        """Whether enough of warm-up is left for the chain to be put somewhere else."""
+        return self.done < 2 * self.early
+
+    def leaving(self, metric: str, reason: str) -> "State":
+        return self._replace(left=(*self.left, (metric, reason)))
 
     def counted(self) -> "State":
         """With the stage that has just ended counted as done."""

@@ -17,26 +17,44 @@ def averaged_step(state: State, parameters: SamplerParameters, bench: Bench) -> 
     return math.exp(step_size.log_average) if tunes_step(state, bench) else step_size.value
 
 
+def _max_halvings(state: State, metric: str, bench: Bench) -> int:
+    """Explicit steps are not halved while their size is still being searched for, or if it is set."""
+    settings, options = bench.settings, bench.options
+    if not bench.sampler(metric).geometry.flat:
+        return options.implicit_halvings
+    halves = settings.transition.has_trajectories and settings.adapt_step_size
+    return options.explicit_halvings if halves and not (state.is_early and state.schedule) else 0
+
+
 def next_stage(
-    state: State, parameters: SamplerParameters, bench: Bench, step: float, wide: bool = False
+    state: State,
+    parameters: SamplerParameters,
+    bench: Bench,
+    step: float,
+    wide: bool = False,
+    depth: int | None = None,
 ) -> Adapted:
     """Search from ``step``, and ``wide`` of it if it is only a guess."""
-    options, schedule, depth = bench.options, state.schedule, bench.settings.max_tree_depth
-    if state.is_before(options.early_share) and len(schedule) > 1:
+    options, schedule, limit = bench.options, state.schedule, bench.settings.max_tree_depth
+    depth = min(depth or limit, limit)
+    if state.is_early and len(schedule) > 1:
         depth = min(depth, options.early_depth if state.done else options.first_depth)
-    caution = 0.0 if state.is_before(2 * options.early_share) else parameters.step_size.caution
+    caution = 0.0 if state.may_move else parameters.step_size.caution
     step_size = StepSize(parameters.step_size.value, caution=caution)
     if tunes_step(state, bench):
         search, centre = options.wide_search if wide else options.narrow_search, math.log(step)
         step_size = StepSize(step, bool(schedule), search, centre, centre, caution=caution)
     trajectory = parameters.trajectory._replace(max_depth=depth)
+    parameters = parameters._replace(max_halvings=_max_halvings(state, parameters.metric, bench))
     return (
         state._replace(stage=schedule[0] if schedule else None, schedule=schedule[1:]),
         parameters._replace(step_size=step_size, trajectory=trajectory, exact=len(schedule) <= 1),
     )
 
 
-def afresh(state: State, parameters: SamplerParameters, bench: Bench, step: float) -> Adapted:
+def afresh(
+    state: State, parameters: SamplerParameters, bench: Bench, step: float, depth: int | None = None
+) -> Adapted:
     """After a large change of metric, the last ``step`` is no guide."""
     guess = bench.options.whitened_step * bench.size**-0.25 if state.whitens else step
-    return next_stage(state, parameters, bench, guess, wide=True)
+    return next_stage(state, parameters, bench, guess, True, depth)

@@ -22,13 +22,19 @@ def lengthened(
     parameters: SamplerParameters, bench: Bench, window: WindowStats
 ) -> SamplerParameters:
     """With enough steps to move the slowest coordinate, if that only diffuses."""
-    options = bench.options
-    stretch = math.sqrt(options.wanted_mobility / max(window.mobility, 0.01))
+    options, trajectory, steps = bench.options, parameters.trajectory, window.steps / window.length
     if window.length < options.draws_for_mobility or window.non_finite:
         return parameters
-    count = math.ceil(options.useful_share * stretch * (window.steps / window.length))
-    longer = with_steps(parameters, bench, min(count, options.max_set_steps))
-    return longer if stretch > options.min_stretch else parameters
+    mobility = max(window.mobility, options.least_mobility)
+    if bench.sampler(parameters.metric).geometry.flat:
+        if not isinstance(trajectory, NoUTurn) or mobility > options.diffusing_mobility:
+            return parameters
+        wanted = min(steps * math.sqrt(options.explicit_mobility / mobility), options.max_set_steps)
+        depth = round(math.log2(1 + wanted))
+        return parameters._replace(trajectory=NoUTurn(trajectory.max_depth, min_depth=depth))
+    stretch = math.sqrt(options.wanted_mobility / mobility)
+    count = min(math.ceil(options.useful_share * stretch * steps), options.max_set_steps)
+    return with_steps(parameters, bench, count) if stretch > options.min_stretch else parameters
 
 
 def coast(
@@ -38,9 +44,7 @@ def coast(
     *windows, last = state.schedule
     merged = Stage(sum(stage.length for stage in windows))
     state = state._replace(settled=True, schedule=(merged, last))
-    state, parameters = next_stage(state, parameters, bench, step)
-    depth = max(round(math.log2(1 + steps)) - 1, 1)
-    return state, parameters._replace(trajectory=parameters.trajectory._replace(max_depth=depth))
+    return next_stage(state, parameters, bench, step, depth=max(round(math.log2(1 + steps)) - 1, 1))
 
 
 def finish(

@@ -1,5 +1,6 @@
 """A kernel's warm-up: its schedule, and the adapters that act between stages."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -27,14 +28,22 @@ class Warmup(NamedTuple):
     kept_draws: Callable[[int, int, Options], int]
     adapters: tuple[Adapter, ...]
 
-    def begin(self, steps: int, start: np.ndarray, bench: Bench) -> Adapted:
+    def begin(self, steps: int, start: np.ndarray, bench: Bench, pilot: bool = False) -> Adapted:
+        """A ``pilot`` has its early stages on top of the steps that the user asked for."""
         settings, options = bench.settings, bench.options
-        extra = max(options.min_warmup - steps, 0) if settings.tunes_step_size else 0
-        total = 0 if settings.proposal else steps + extra
-        schedule = tuple(self.schedule(total, bench.size, options))
+        total = max(steps, options.min_warmup) if settings.tunes_step_size else steps
+        ends = np.cumsum([stage.length for stage in self.schedule(total, bench.size, options)])
+        early = math.ceil(options.early_share * total)
+        if pilot:
+            early = int(ends[np.searchsorted(ends, max(early, options.shortest_pilot))])
+            total += early
+        total = 0 if settings.proposal else total
+        schedule, extra = tuple(self.schedule(total, bench.size, options)), max(total - steps, 0)
         whitens = settings.adapt_mass_matrix and len(schedule) > 1
-        repeats = options.max_repeats if whitens else 0
-        return begin(State(None, schedule, total, extra, whitens, repeats, start), bench)
+        repeats, spread = options.max_repeats if whitens else 0, np.ones(bench.size)
+        return begin(
+            State(None, schedule, total, extra, whitens, repeats, start, spread, early), bench
+        )
 
     def window(self, state: State, bench: Bench) -> WindowStats | None:
         if state.stage is None:

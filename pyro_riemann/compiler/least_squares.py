@@ -44,13 +44,12 @@ def _shortened(total: Node, position: Node) -> Node | None:
     if summand.op != "square" or weights.stage or not (contents(weights) >= 0).all():
         return None
     residual = views.flatten(summand.args[0] * np.sqrt(contents(weights)))
-    parts = frontier(
-        residual, position, degrees([residual], position, np.ones(position.size, bool))
-    )
+    degree = degrees([residual], position, np.ones(position.size, bool))
+    parts = frontier(residual, position, degree)
     size = sum(part.size for part in parts)
     if _SAVING * size > residual.size:
         return None
-    linear, stand_in = through_frontier(residual, parts)
+    linear, stand_in = through_frontier(residual, parts, degree)
     try:
         rows, columns, values, shape = jacobian(linear, stand_in, np.arange(size))
     except TooDense:

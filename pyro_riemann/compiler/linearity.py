@@ -92,7 +92,9 @@ def frontier(root: Node, position: Node, degree: dict[Node, int]) -> list[Node]:
     return found
 
 
-def through_frontier(root: Node, parts: Sequence[Node]) -> tuple[Node, Node]:
+def through_frontier(
+    root: Node, parts: Sequence[Node], degree: dict[Node, int]
+) -> tuple[Node, Node]:
     """``root`` as a function of a new vector that stands for the joined parts, and that vector."""
     starts = np.cumsum([0] + [part.size for part in parts]).tolist()
     stand_in = variable("frontier", (starts[-1],))
@@ -100,7 +102,9 @@ def through_frontier(root: Node, parts: Sequence[Node]) -> tuple[Node, Node]:
         part: views.reshape(views.narrow(stand_in, 0, start, part.size), part.shape)
         for part, start in zip(parts, starts)
     }
-    return substitute([root], pieces)[0], stand_in
+    # A part may be the whole position, of which the fixed nodes must stay functions.
+    fixed = {node: node for node, found in degree.items() if found == FIXED}
+    return substitute([root], fixed | pieces)[0], stand_in
 
 
 def exchange(root: Node, position: Node, chosen: np.ndarray, vector: Node) -> Node:

@@ -33,7 +33,6 @@ class Curved(System):
     Unless it is ``exact``, equations are solved roughly and no step is checked in reverse.
     """
 
-    exact: int
     metric: Call
     derivative: Call
     max_iterations: int
@@ -57,6 +56,11 @@ def transform(factor: Factor, mode: int, x: Reals, out: Reals) -> None:
 def factorise(system: Curved, point: Point) -> int:
     evaluate(system.metric, point.position, point.position, point.factor.values)
     return call(point.factor.decompose, point.factor)
+
+
+@Routine
+def refactorise(system: Curved, point: Point) -> int:
+    return factorise(system, point)
 
 
 @internal

@@ -1,18 +1,22 @@
-"""An implicit step that fails is taken again as two halves, four quarters, and so on.
+"""Local step sizes: a step that fails is taken again as two halves, four quarters, and so on.
 
-Where the metric changes fast, a step's equations may have no solution. The coarsest division that
-works is a function of the start, so the move is reversible only if every coarser one fails from
-the end as well. If not, it is declined.
+An implicit step fails where its equations have no solution, and an explicit one where the energy
+ranges too widely along it, as in WALNUTS. The coarsest division that works is a function of the
+start, so the move is reversible only if every coarser one fails from the end as well. If not, it is
+declined.
 """
 
-from .curved import factorise
-from .implicit import Implicit
+import math
+
 from .native import Routine, call, internal
-from .state import DECLINED, OK, Point
+from .state import DECLINED, DIVERGENT, NON_FINITE, OK, Point, System
 from .structs import Reals
 from .vectors import copy
 
-MAX_HALVINGS = 4
+# An explicit step that is this finely divided, and accurate until its density ceases to be finite,
+# has met a wall. No division would pass that.
+_HALVINGS_FOR_A_WALL = 2
+_WALL = -2
 
 
 @internal
@@ -22,36 +26,46 @@ def _save(point: Point, saved: Reals, size: int) -> None:
 
 
 @internal
-def _restore(system: Implicit, saved: Reals, point: Point) -> None:
+def _restore(system: System, saved: Reals, point: Point) -> None:
     copy(saved, point.state, 1 + 5 * system.size)
     point.energy = saved[1 + 5 * system.size]
-    factorise(system, point)
+    if system.refactorise:
+        call(system.refactorise, system, point)
 
 
 @internal
-def _divided(system: Implicit, point: Point, step_size: float, halvings: int) -> int:
+def _divided(system: System, point: Point, step_size: float, halvings: int) -> int:
+    """The finest division is taken whatever its energy error, which the transition then judges."""
+    lowest = highest = point.energy
+    limited = system.max_energy_range < math.inf and halvings < system.max_halvings
     for _ in range(1 << halvings):
         status = call(system.whole_step, system, point, step_size / (1 << halvings))
+        system.whole_steps += 1.0
         if status != OK:
             return status
+        if system.max_energy_range < math.inf and not abs(point.energy) < math.inf:
+            return _WALL if halvings >= _HALVINGS_FOR_A_WALL else NON_FINITE
+        lowest, highest = min(lowest, point.energy), max(highest, point.energy)
+        if limited and highest - lowest > system.max_energy_range:
+            return DIVERGENT
     return OK
 
 
 @Routine
-def step(system: Implicit, point: Point, step_size: float) -> int:
+def step(system: System, point: Point, step_size: float) -> int:
     size, saved, halvings = system.size, system.saved, 0
     _save(point, saved, size)
     status = _divided(system, point, step_size, 0)
-    while status != OK and halvings < system.max_halvings:
+    while status > OK and halvings < system.max_halvings:
         halvings += 1
         _restore(system, saved, point)
         status = _divided(system, point, step_size, halvings)
     if halvings == 0 or status != OK:
-        return status
+        return NON_FINITE if status == _WALL else status
     system.halved += 1.0
     _save(point, saved, size)
     for coarser in range(halvings if system.exact else 0):
-        if _divided(system, point, -step_size, coarser) == OK:
+        if _divided(system, point, -step_size, coarser) <= OK:
             return DECLINED
         _restore(system, saved, point)
     return OK

@@ -31,13 +31,10 @@ from .vectors import add_scaled, copy, dot
 
 
 class Implicit(Curved):
-    """The first three fields are the routines of the integrator's step and its equations."""
+    """The two fields are the routines of the integrator's equations."""
 
-    whole_step: int
     first_equation: int
     second_equation: int
-    max_halvings: int
-    saved: Reals
 
 
 @internal

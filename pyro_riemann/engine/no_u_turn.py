@@ -3,8 +3,8 @@
 A stretch of trajectory has turned when the velocity G⁻¹p at either end points against the sum of
 its momenta. A failed step discards the doubling that it belongs to.
 
-Warm-up may also stop a trajectory once it has reached ``trajectory_length``, turned or not. That
-depends on the stretch alone, and so is exact.
+Warm-up may also stop a trajectory once it has reached ``trajectory_length``, turned or not, or
+pass over the turns of stretches below ``min_depth``. Both depend on the stretch alone, and so are exact.
 """
 
 import math
@@ -91,7 +91,7 @@ def _double(sampler: Sampler, end: Point, step_size: float, depth: int, energy: 
                 below, shifted(below, 2 * size), shifted(below, 4 * size), top, size, level > 0
             )
             top, height, finished, level = below, height - 1, finished >> 1, level + 1
-            if turned:
+            if turned and level >= sampler.min_depth:
                 return math.nan
     return math.log(weight) - lowest
 
@@ -123,7 +123,7 @@ def no_u_turn(sampler: Sampler, noise: Reals) -> int:
         total, new = shifted(whole, 4 * size), shifted(whole, STRETCH * size)
         turned = _join(shifted(whole, far), shifted(whole, near), total, new, size, depth > 0)
         long_enough = depth > 0 and (2 << depth) * record.step_size >= sampler.trajectory_length
-        if turned or long_enough:
+        if (turned and depth + 1 >= sampler.min_depth) or long_enough:
             break
     record.acceptance /= max(record.steps, 1.0)
     return 0

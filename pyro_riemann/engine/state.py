@@ -63,7 +63,7 @@ class Point(Struct):
 
 
 class System(Struct):
-    """A target and a way to move in it. The last four fields are routines that return a status.
+    """A target and a way to move in it. These fields are routines that return a status:
 
     ``locate(system, point)`` fills a point's state from its position.
     ``refresh(system, point, noise)`` draws its momentum from standard normal noise.
@@ -74,6 +74,10 @@ class System(Struct):
     An integrator that is stable at any step size h adds to ``stiffness`` and ``travel``, whose
     ratio estimates (hω)² for the frequency ω of the motion. ``halved`` counts the steps that had
     to be divided.
+
+    Where ``step`` may divide itself, it does so by ``whole_step``, and counts its ``whole_steps``.
+    ``refactorise(system, point)`` restores a point's metric. Unless it is ``exact``, no step is
+    checked in reverse.
     """
 
     size: int
@@ -86,6 +90,13 @@ class System(Struct):
     refresh: int
     step: int
     propose: int
+    whole_step: int
+    refactorise: int
+    whole_steps: float
+    max_halvings: int
+    max_energy_range: float
+    exact: int
+    saved: Reals
 
 
 class StepSize(Struct):
@@ -127,6 +138,7 @@ class Sampler(Struct):
     candidate: Reals
     stack: Reals
     max_depth: int
+    min_depth: int
     num_steps: int
     trajectory_length: float
     jitter: float

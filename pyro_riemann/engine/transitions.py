@@ -77,12 +77,14 @@ def advance(sampler: Sampler, draws: Reals, records: Reals, count: int) -> int:
         row = shifted(draws, i * system.size)
         clear(sampler.record_values, RECORD_SIZE)
         record.step_size, system.iterations = sampler.step_size.value, 0
-        system.stiffness = system.travel = system.halved = 0.0
+        system.stiffness = system.travel = system.halved = system.whole_steps = 0.0
         call(sampler.transition, sampler, row)
         if sampler.flag[0]:
             return i
         if sampler.step_size.adapting:
             adapt(sampler.step_size, record, system)
+        if system.max_energy_range < math.inf:
+            record.steps = max(record.steps, system.whole_steps)
         record.iterations, record.status = system.iterations, max(record.status, OK)
         copy(sampler.current.draw, row, system.size)
         copy(sampler.record_values, shifted(records, i * RECORD_SIZE), RECORD_SIZE)

@@ -20,10 +20,11 @@ from ..adaptation.warmup import WITH_GRADIENTS
 from ..chain import Chain
 from ..engine import native
 from ..interrupts import sheltered
+from ..pilot import Candidates, Pilot
 from ..sampler.model import CompiledModel, Stopwatch
 from ..sampler.settings import SamplerSettings, check_number
 from ..target.density import Density, FunctionDensity, ModelDensity
-from ..target.start import find_start
+from ..target.start import find_start, prior_draws
 from ..target.target import Distrust, Target
 from .draw_buffer import DrawBuffer, Params
 from .processes import Origin, portable, restored
@@ -223,9 +224,8 @@ class Kernel(MCMCKernel):
         with self._stopwatch.running():
             target = Target(self._density(args, kwargs, params), self._compile, distrust)
             target.sites.checked(getattr(self, "save_params", ()), "save_params")
-            random_starts = params is None and self._init_strategy is init_to_uniform
             compiled_model, last = (
-                CompiledModel(target, self.settings, self._stopwatch, random_starts),
+                CompiledModel(target, self.settings, self._stopwatch),
                 self._compiled,
             )
             if last is not None:
@@ -237,15 +237,28 @@ class Kernel(MCMCKernel):
             self._compiled = compiled_model
         return compiled_model
 
+    def _chooses_starts(self, params: Mapping[str, Any] | None) -> bool:
+        """A start or a strategy that the user gave is kept."""
+        return params is None and self._init_strategy is init_to_uniform
+
     def draw_start(
-        self, compiled_model: CompiledModel, params: Mapping[str, Any] | None
+        self, model: CompiledModel, params: Mapping[str, Any] | None
     ) -> tuple[np.ndarray, int]:
         """A chain's first position and its seed, from torch's global generator."""
+        gradient = self.settings.transition.uses_gradient
         with self._stopwatch.running():
-            start = find_start(
-                compiled_model.target, params, self.settings.transition.uses_gradient
-            )
+            start = find_start(model.target, params, gradient, self._chooses_starts(params))
             return start, int(torch.randint(2**62, (), device="cpu"))
+
+    def draw_candidates(
+        self, model: CompiledModel, params: Mapping[str, Any] | None, start: np.ndarray, chains: int
+    ) -> Candidates | None:
+        """For a run's pilot, beside one valid start."""
+        if not (self._chooses_starts(params) and start.size):
+            return None
+        with self._stopwatch.running():
+            priors = prior_draws(model.target, self.settings.options.prior_draws)
+            return Candidates(start, priors, chains, int(torch.randint(2**62, (), device="cpu")))
 
     def _open_ledger(self) -> Ledger:
         run = PyroRun.current()
@@ -256,15 +269,23 @@ class Kernel(MCMCKernel):
         return self._ledger
 
     def setup(self, warmup_steps: int, /, *args: Any, **kwargs: Any) -> None:
-        params, distrust = self._origin.take_start(), self._open_ledger().refutation
+        params, ledger, run = self._origin.take_start(), self._open_ledger(), PyroRun.current()
+        # Chains that run in turn share a pilot. One in a process of its own has only its own.
+        chains = run.num_chains if run and self._origin.chain is None else 1
+        index = ledger.count if self._origin.chain is None else self._origin.chain
         self.cleanup()
         warmup_steps = check_number("warmup_steps", warmup_steps, -1, whole=True)
 
         def new_buffer() -> DrawBuffer:
-            compiled_model = self.prepare(args, kwargs, params, distrust)
-            start, seed = self.draw_start(compiled_model, params)
+            model = self.prepare(args, kwargs, params, ledger.refutation)
+            start, seed = self.draw_start(model, params)
+            if ledger.pilot is None or not model.target.compiled:
+                candidates = self.draw_candidates(model, params, start, chains)
+                ledger.pilot = candidates and Pilot(candidates, self.warmup, warmup_steps)
             with self._stopwatch.running():
-                return DrawBuffer(compiled_model, self.warmup, start, seed, warmup_steps)
+                return DrawBuffer(
+                    model, self.warmup, start, seed, warmup_steps, ledger.pilot, index
+                )
 
         self._latest = self._buffers[threading.current_thread()] = buffer = sheltered(new_buffer)
         self._publish(buffer.transforms)
@@ -308,6 +329,7 @@ class Kernel(MCMCKernel):
         return {
             "step size": chain.sampler.step_size if chain else self.settings.step_size,
             "metric": geometry.name if geometry else "constant",
+            "metrics left": chain.metrics_left if chain else {},
             "scale sites": list(geometry.scale_sites) if geometry else [],
             "compiled": bool(compiled_model and compiled_model.target.compiled),
         }

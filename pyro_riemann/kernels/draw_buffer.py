@@ -1,6 +1,7 @@
 """Pyro asks for one draw at a time. A chain makes them in batches, ahead of the asking."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from ..adaptation.warmup import Warmup
 from ..chain import Chain
 from ..compiler.function import Flag
+from ..pilot import Pilot
 from ..sampler.model import CompiledModel
 from ..target.audit import Mismatch
 from ..target.start import from_params
@@ -27,11 +29,19 @@ class DrawBuffer:
     """
 
     def __init__(
-        self, model: CompiledModel, warmup: Warmup, start: np.ndarray, seed: int, warmup_steps: int
+        self,
+        model: CompiledModel,
+        warmup: Warmup,
+        start: np.ndarray,
+        seed: int,
+        warmup_steps: int,
+        pilot: Pilot | None,
+        index: int,
     ) -> None:
         self.flag, self._start, self._seed, self._warmup_steps = Flag(), start, seed, warmup_steps
         self._warmup = warmup
-        self.chain = Chain(model, warmup, start, seed, warmup_steps, self.flag)
+        self._pilot, self._index = pilot, index
+        self.chain = self._new_chain(model)
         self._acceptance, self.reported = 0.0, -1
         self._show(model.settings.step_size)
         self.refutation: Distrust | None = None
@@ -42,6 +52,12 @@ class DrawBuffer:
         target = model.target
         values = target.export.instance()(start) if target.export else start.copy()
         self.first_params, self.transforms = target.boundary.export(values), target.transforms()
+
+    def _new_chain(self, model: CompiledModel) -> Chain:
+        launch = partial(self._pilot.start, index=self._index) if self._pilot else None
+        return Chain(
+            model, self._warmup, self._start, self._seed, self._warmup_steps, self.flag, launch
+        )
 
     @property
     def has_begun(self) -> bool:
@@ -107,9 +123,8 @@ class DrawBuffer:
         old = self.chain.model
         model, self.refutation = old.distrusting(distrust), distrust
         self._start = model.target.sites.convert(self._start, old.target.sites)
-        self.chain = Chain(
-            model, self._warmup, self._start, self._seed, self._warmup_steps, self.flag
-        )
+        self._pilot = self._pilot and self._pilot.converted(model.target.sites, old.target.sites)
+        self.chain = self._new_chain(model)
         self.transforms = model.target.transforms()
         self.chain.advance(self._warmup_steps - self._warmup_left, lambda draws, records: None)
 

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any, NamedTuple
 
+from ..pilot import Pilot
 from ..target.audit import mismatch_error
 from ..target.sites import Sites
 from ..target.target import Distrust
@@ -26,6 +27,11 @@ class Ledger:
 
     def __init__(self, run: PyroRun | None) -> None:
         self.token, self._reports = run and run.token, dict[int, Report]()
+        self.pilot: Pilot | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self._reports)
 
     @property
     def refutation(self) -> Distrust | None:
@@ -49,5 +55,6 @@ class Ledger:
             raise error
         if finished:
             reports.clear()
+            self.pilot = None
             if sentences := verdict([x.stats for x in done], report.sites, failures_count):
                 warnings.warn(" ".join(sentences), SamplingWarning, stacklevel=3)

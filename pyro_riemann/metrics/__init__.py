@@ -7,14 +7,13 @@ from .custom import Custom
 from .diagonal_softabs import DiagonalSoftAbs
 from .fisher import Fisher
 from .geometry import Constant, Metric
-from .hierarchical import Hierarchical, HierarchicalPriors
+from .hierarchical import Hierarchical
 from .softabs import SoftAbs
 
 NAMED: dict[str, Metric] = {
     metric.name: metric
     for metric in (Constant(), Hierarchical(), SoftAbs(), DiagonalSoftAbs(), Fisher())
 }
-CANDIDATES = NAMED | {HierarchicalPriors.name: HierarchicalPriors()}
 
 
 def resolve(metric: str | Metric | Callable[..., Any]) -> Metric | None:

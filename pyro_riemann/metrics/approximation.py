@@ -87,11 +87,15 @@ def _unwrapped(node: Node, position: Node) -> Node:
 
 
 class Approximation:
-    """``terms``, plus ``slope`` times the position, stand for ``energy`` as the effects vary."""
+    """``terms``, plus ``slope`` times the position, stand for ``energy`` as the effects vary.
+
+    ``origins`` has the node at which each term was cut.
+    """
 
     def __init__(self, target: Target, energy: Node, effects: np.ndarray) -> None:
         self._target, position = target, target.position
         squares, cuts = _cuts(energy, degrees([energy], position, effects), position)
+        self.origins = squares + cuts
         stand_ins = {x: variable(f"cut {i}", x.shape) for i, x in enumerate(squares + cuts)}
         originals = {stand_in: node for node, stand_in in stand_ins.items()}
         # Apart from the cuts, the effects now enter linearly, with a slope that the scales set.

@@ -16,9 +16,10 @@ from ..compiler import algebra, views
 from ..compiler.derivatives import release
 from ..compiler.function import estimate_work
 from ..compiler.linearity import FIXED, LINEAR, degrees, exchange
-from ..compiler.node import Node, lift, number
+from ..compiler.node import Node, ancestors, lift, number
 from ..compiler.sparse_matrix import SparseMatrix, pick, place
 from ..compiler.sparsity import TooDense
+from ..engine.envelope import Envelope
 from ..target.target import Target
 from .approximation import Approximation, Term, term
 from .geometry import Geometry, Metric, from_graph
@@ -31,16 +32,41 @@ from .split import Split, find_split
 _FILL_BUDGET, _MIN_FILL_BUDGET = 8.0, 50_000.0
 _MAX_PAIRS = 3e7
 
+PRIORS_ALONE = "hierarchical priors"
+
 
 class Structure(NamedTuple):
     """``priors`` pairs the energy of each latent site that has a rule with its first square."""
 
     priors: list[tuple[Node, Square]]
-    others: list[Node]
-    split: Split
+    factors: list[Node]
+    likelihoods: list[Node]
+    whole: Split
+    of_priors: Split
 
 
-def read_structure(target: Target, priors_only: bool = False) -> Structure:
+class Design(NamedTuple):
+    """A chart whose P and h are known as a graph, and so is its cost, but not yet compiled."""
+
+    name: str
+    target: Target
+    values: Node
+    shape: Envelope
+    approximation: Approximation
+    scale_sites: list[str]
+
+    @property
+    def work(self) -> float:
+        """Of P and h, and of their adjoint, which takes about half as much again."""
+        return 2.5 * estimate_work([self.values])
+
+    def build(self) -> Geometry:
+        functions = from_graph(self.target, self.values, "vjp", flat=True)
+        fit = self.approximation.compile()
+        return Geometry(self.name, True, *functions, self.shape, fit, self.scale_sites)
+
+
+def read_structure(target: Target) -> Structure:
     priors, owners, factors, likelihoods = [], [], [], []
     for energy, site in target.trace.evaluation.factors:
         node = target.trace.read(energy)
@@ -61,7 +87,7 @@ def read_structure(target: Target, priors_only: bool = False) -> Structure:
     splits = find_split(
         target.position, [square for _, square in priors], owners, factors, likelihoods
     )
-    return Structure(priors, factors + likelihoods, splits[priors_only])
+    return Structure(priors, factors, likelihoods, *splits)
 
 
 def _is_real(bijection: torch.distributions.Transform) -> bool:
@@ -110,15 +136,23 @@ class Hierarchical(Metric):
         bounded = sites.mask(name for name in bijections if not _is_real(bijections[name]))
         return ~scales & ~split.held & (split.carried | ~bounded)
 
-    def build(
-        self, target: Target, derivative: str, structure: Structure | None = None
-    ) -> Geometry:
+    def build(self, target: Target, derivative: str) -> Geometry:
         if target.energy is None:
             raise ValueError(
                 f"metric='hierarchical' needs the model's graph, but {target.obstacle}. "
                 "Use metric='auto'"
             )
-        priors, others, split = structure or read_structure(target)
+        design = self.design(target, read_structure(target), priors_alone=False)
+        return design.build() if design else Geometry(self.name, flat=True)
+
+    def design(self, target: Target, structure: Structure, priors_alone: bool) -> Design | None:
+        """None if there are no effects.
+
+        With ``priors_alone``, the likelihood's part is held at its warm-up mean. Then no step
+        passes over the data a second time.
+        """
+        priors, factors, likelihoods, *splits = structure
+        split, others = splits[priors_alone], factors + likelihoods
         position, effects = target.position, self._effects(target, split)
         squares = release([lift(x) for _, square in priors for x in square[:2]])
         degree, terms, rest = degrees(squares, position, effects), [], list(others)
@@ -128,16 +162,22 @@ class Hierarchical(Metric):
             else:
                 rest.append(energy)
         approximation = Approximation(target, sum(rest, lift(0.0)), effects)
+        mean = approximation.mean_of(position) if priors_alone else position
+        elsewhere = set(ancestors(rest[len(others) :] + factors if priors_alone else []))
+        for each, origin in zip(approximation.terms, approximation.origins):
+            if priors_alone and origin not in elsewhere:
+                each = Term(*(exchange(x, position, ~effects, mean) for x in each))
+            terms.append(each)
 
         parts = []
-        for each in gathered(terms + approximation.terms, position, effects):
+        for each in gathered(terms, position, effects):
             try:
                 parts.append(linearise(each, position, effects))
             except TooDense:  # leaving a term out costs speed, never exactness
                 continue
         parts = [part for part in parts if part.outer.rows.size]
         if not parts:
-            return Geometry(self.name, flat=True)
+            return None
 
         def offset(part: Linearised) -> Node:
             return exchange(part.term.residual, position, effects, views.full(position.shape, 0.0))
@@ -163,22 +203,7 @@ class Hierarchical(Metric):
                     linear = linear + pick(part.pull_back(scale * force), shape.order)
         values = algebra.join([stored(triangles, shape), linear])
         if split.held.any():
-            values = exchange(values, position, split.held, approximation.mean_of(position))
+            values = exchange(values, position, split.held, mean)
         scales = target.sites.owning(split.scales) if self.scale_sites is None else self.scale_sites
-        functions = from_graph(target, values, "vjp", flat=True)
-        return Geometry(self.name, True, *functions, shape, approximation.compile(), list(scales))
-
-
-@dataclass(frozen=True)
-class HierarchicalPriors(Metric):
-    """The chart for the priors' funnels alone, which "auto" tries where the whole one is costly.
-
-    A product in the likelihood, such as discrimination times ability, makes P depend on the
-    position in every row of the data, and is seldom a funnel where those rows are many.
-    """
-
-    name = "hierarchical priors"
-
-    def build(self, target: Target, derivative: str) -> Geometry:
-        geometry = Hierarchical().build(target, derivative, read_structure(target, True))
-        return geometry._replace(name=self.name)
+        name = PRIORS_ALONE if priors_alone else self.name
+        return Design(name, target, values, shape, approximation, list(scales))

@@ -67,7 +67,7 @@ def linearise(term: Term, position: Node, chosen: np.ndarray) -> Linearised:
     plain = all(coordinates(part, position) is not None for part in parts)
     if plain or 2 * middle.size > residual.size:
         return Linearised(term, _released(jacobian(residual, position, columns)))
-    outer = jacobian(*through_frontier(residual, parts), np.arange(middle.size))
+    outer = jacobian(*through_frontier(residual, parts, degree), np.arange(middle.size))
     return Linearised(term, outer, _released(jacobian(middle, position, columns)), middle)
 
 

@@ -55,8 +55,8 @@ class Hamiltonian:
     def set_transforms(self, transforms: Transforms) -> None:
         self.set_parameters(transforms.parameters)
 
-    def set_exact(self, exact: bool) -> None:
-        """Allow cheaper, approximate steps, or go back to the exact ones."""
+    def set_steps(self, max_halvings: int, exact: bool) -> None:
+        self.system.max_halvings, self.system.exact = max_halvings, exact
 
     def position_of(self, draw: np.ndarray) -> np.ndarray:
         return draw
@@ -81,7 +81,13 @@ class Euclidean(Hamiltonian):
             self.system.propose = flat.random_walk.address
         else:
             load(flat.gradients)
-            self.system.refresh, self.system.step = flat.refresh.address, flat.leapfrog.address
+            load(halving.step)
+            self.system.refresh, self.system.whole_step = (
+                flat.refresh.address,
+                flat.leapfrog.address,
+            )
+            self.system.max_energy_range = settings.options.max_energy_range
+            self.system.saved = np.zeros(2 + 5 * size)
         if geometry.mass:
             self.system.is_fixed = True
             _, self.system.shape, self.system.factor = geometry.mass
@@ -102,6 +108,11 @@ class Euclidean(Hamiltonian):
         self.system.skewed = len(self._skew.coordinates)
         self.system.slopes, self.system.bends = np.zeros((2, self.system.skewed))
         self.system.weights = np.zeros(self.system.rank)
+
+    def set_steps(self, max_halvings: int, exact: bool) -> None:
+        """A reverse check costs explicit steps little, so they are always exact."""
+        super().set_steps(max_halvings, True)
+        self.system.step = halving.step.address if max_halvings else self.system.whole_step
 
     def charted(self, draws: np.ndarray) -> np.ndarray:
         return np.array(draws) if self.chart is None else self.chart.inverse(draws)
@@ -152,16 +163,13 @@ class Riemannian(Hamiltonian):
             whole_step=step.address,
             first_equation=first.address,
             second_equation=second.address,
-            exact=True,
-            max_halvings=halving.MAX_HALVINGS,
+            refactorise=curved.refactorise.address,
+            max_energy_range=np.inf,
             saved=np.zeros(2 + 5 * size),
             max_iterations=settings.max_solver_iterations,
             history=Anderson.allocate(2 * size),
         )
         self.system.trial, self.system.origin = self.point(), self.point()
-
-    def set_exact(self, exact: bool) -> None:
-        self.system.exact = exact
 
     def point(self) -> Point:
         point = super().point()

@@ -1,4 +1,4 @@
-"""A target and a settings, with the compiled geometries that all their chains share."""
+"""A target and its settings, with the compiled geometries that all their chains share."""
 
 import time
 from collections.abc import Iterator
@@ -7,21 +7,18 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from pyro.distributions import FoldedDistribution
 
 from ..compiler.function import Function
-from ..compiler.node import ancestors
 from ..compiler.primitives import Untraceable
 from ..compiler.sparsity import TooDense
-from ..metrics import CANDIDATES, Hierarchical, HierarchicalPriors
+from ..metrics import Constant
 from ..metrics.custom import Custom
 from ..metrics.geometry import MAX_DENSE_SIZE, Geometry, wrong_derivative
-from ..metrics.hierarchical import read_structure
 from ..target.audit import Audit
-from ..target.checks import WrongDerivative
 from ..target.isolation import LOCK
 from ..target.start import settle
 from ..target.target import Distrust, Target
+from .ladder import Ladder
 from .settings import SamplerSettings
 
 
@@ -43,15 +40,10 @@ class Stopwatch:
 class CompiledModel:
     """One run's own. ``first`` names the metric that chains start with."""
 
-    def __init__(
-        self, target: Target, settings: SamplerSettings, stopwatch: Stopwatch, random_starts: bool
-    ) -> None:
-        self.target, self.settings, self.random_starts = target, settings, random_starts
+    def __init__(self, target: Target, settings: SamplerSettings, stopwatch: Stopwatch) -> None:
+        self.target, self.settings = target, settings
         self._stopwatch = stopwatch
-        self._geometries: dict[str, Geometry | None] = {}
         self.blocks = self._blocks()
-        # A cheaper metric, where the model's structure leaves it open whether the chart pays.
-        self.cheaper: str | None = None
 
     def inherit(self, other: "CompiledModel") -> None:
         """Take over what was compiled for the same graph. A user's metric may have changed."""
@@ -61,8 +53,7 @@ class CompiledModel:
     def take_metrics(self, other: "CompiledModel") -> None:
         """Any metric is valid for any density over the same coordinates."""
         if "first" in vars(other):
-            self._geometries, self.cheaper = dict(other._geometries), other.cheaper
-            self.first = other.first
+            self.ladder, self.first = other.ladder, other.first
 
     def distrusting(self, distrust: Distrust) -> "CompiledModel":
         """The same run on the live model."""
@@ -70,17 +61,14 @@ class CompiledModel:
         with self._stopwatch.running():
             target = Target(old.density, old.compile, distrust)
             settle(target, target.sites.convert(old.start, old.sites))
-        return CompiledModel(target, self.settings, self._stopwatch, self.random_starts)
+        return CompiledModel(target, self.settings, self._stopwatch)
 
     @cached_property
     def density(self) -> Function:
         """What the sampler evaluates: the potential, with its gradient unless none is needed."""
         with self.building():
-            return (
-                self.target.value
-                if not self.settings.transition.uses_gradient
-                else self.target.potential
-            )
+            target = self.target
+            return target.potential if self.settings.transition.uses_gradient else target.value
 
     @cached_property
     def audit(self) -> Audit:
@@ -114,16 +102,18 @@ class CompiledModel:
             yield
 
     @cached_property
-    def first(self) -> str:
-        target, metric = self.target, self.settings.metric
+    def ladder(self) -> Ladder:
         with self.building():
-            _ = self.density
+            return Ladder(self.target, self.settings, self.density.work)
+
+    @cached_property
+    def first(self) -> str:
+        target, metric, ladder = self.target, self.settings.metric, self.ladder
+        with self.building():
             if metric is None:
-                return self._from_structure()
+                return ladder.first
             try:
-                self._geometries[metric.name] = metric.build(
-                    target, self.settings.transition.derivative
-                )
+                geometry = metric.build(target, self.settings.transition.derivative)
             except Untraceable as error:
                 raise wrong_derivative(metric.name, f"a derivative ({error})", target) from error
             except TooDense as error:
@@ -131,73 +121,12 @@ class CompiledModel:
                     f"metric={metric.name!r} is too dense for this model's {target.sites.size:,} "
                     "dimensions and its data. Use metric='auto'"
                 ) from error
+            ladder.geometries.update(
+                {"constant": Constant().build(target, ""), metric.name: geometry}
+            )
             return metric.name
 
-    def _from_structure(self) -> str:
-        if self.target.energy is None:
-            return "constant"
-        try:
-            structure = read_structure(self.target)
-            if not (structure.split.centred or structure.split.multiplied):
-                return "constant"
-            geometry = Hierarchical().build(
-                self.target, self.settings.transition.derivative, structure
-            )
-        except (Untraceable, TooDense):
-            return "constant"
-        self._geometries[geometry.name] = geometry
-        if structure.split.multiplied:
-            self.cheaper = HierarchicalPriors.name if structure.split.centred else "constant"
-        return "constant" if geometry.shape is None else geometry.name
-
-    @cached_property
-    def implicit_candidates(self) -> list[str]:
-        """The implicit metrics that are cheap enough to be worth a try, the smoothest first."""
-        target = self.target
-        if (
-            not target.compiled
-            or target.sites.size > self.settings.options.max_implicit_size
-            or target.energy is None
-        ):
-            return []
-        small = len(ancestors([target.energy])) <= self.settings.options.max_implicit_nodes
-        return (
-            ["fisher", "softabs"]
-            if small and target.potential.work <= self.settings.options.max_implicit_work
-            else []
-        )
-
-    @cached_property
-    def _is_mixture(self) -> bool:
-        """Whether the density sums over components. A folded one has only itself, mirrored."""
-        target = self.target
-        parts = [
-            target.trace.read(energy)
-            for energy, site in target.trace.evaluation.factors
-            if site is None or not isinstance(site["fn"], FoldedDistribution)
-        ]
-        return any(node.op in ("shift", "max") for node in ancestors(parts))
-
-    @property
-    def needs_scouts(self) -> bool:
-        settings = self.settings
-        if not (
-            self.random_starts and settings.adapt_step_size and settings.transition.uses_gradient
-        ):
-            return False
-        flat = self.first in ("constant", "hierarchical")
-        with self.building():
-            return flat and self.target.compiled and self._is_mixture
-
     def geometry(self, name: str) -> Geometry | None:
-        """None if the metric's derivatives fail their checks."""
+        """None if it cannot be built, or its derivatives fail their checks."""
         with self.building():
-            if name not in self._geometries:
-                try:
-                    metric = CANDIDATES[name]
-                    self._geometries[name] = metric.build(
-                        self.target, self.settings.transition.derivative
-                    )
-                except (WrongDerivative, Untraceable, TooDense):
-                    self._geometries[name] = None
-        return self._geometries[name]
+            return self.ladder.geometry(name)

@@ -13,13 +13,15 @@ from ..transforms.skew import NO_SKEW, Skew
 class Transforms(NamedTuple):
     """What is fitted to draws: the metric's own ``parameters``, and the maps before it.
 
-    ``misfit`` is the worst that the maps leave, or NaN if it is not known.
+    ``misfit`` is the worst that the maps leave, and ``log_mass`` that of the normal which they
+    stand for, up to a constant. Each is NaN if it is not known.
     """
 
     parameters: Parameters
     affine: Affine
     skew: Skew = NO_SKEW
     misfit: float = math.nan
+    log_mass: float = math.nan
 
     @classmethod
     def plain(cls, parameters: Parameters, size: int) -> "Transforms":
@@ -40,10 +42,14 @@ class StepSize(NamedTuple):
 
 
 class NoUTurn(NamedTuple):
-    """Double until the trajectory turns, or is ``max_length`` long."""
+    """Double until the trajectory turns, or is ``max_length`` long.
+
+    A turn within fewer than ``min_depth`` doublings does not count.
+    """
 
     max_depth: int
     max_length: float = math.inf
+    min_depth: int = 0
 
 
 class Static(NamedTuple):
@@ -56,10 +62,14 @@ class Static(NamedTuple):
 
 
 class SamplerParameters(NamedTuple):
-    """Unless it is ``exact``, an implicit step is solved roughly and not checked in reverse."""
+    """A step that fails is halved up to ``max_halvings`` times.
+
+    Unless it is ``exact``, an implicit step is solved roughly and not checked in reverse.
+    """
 
     metric: str
     transforms: Transforms
     step_size: StepSize
     trajectory: NoUTurn | Static
+    max_halvings: int = 0
     exact: bool = True

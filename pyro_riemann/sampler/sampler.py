@@ -59,13 +59,14 @@ class Sampler:
         if parameters.transforms is not self._transforms:
             self._transforms = parameters.transforms
             self.hamiltonian.set_transforms(parameters.transforms)
-        self.hamiltonian.set_exact(parameters.exact)
+        self.hamiltonian.set_steps(parameters.max_halvings, parameters.exact)
         for name, value in parameters.step_size._asdict().items():
             setattr(self._step_size, name, value)
         native = self.native
         native.max_depth = trajectory.max_depth
         if isinstance(trajectory, NoUTurn):
             routine, native.trajectory_length = no_u_turn, trajectory.max_length
+            native.min_depth = trajectory.min_depth
         else:
             routine, native.trajectory_length = transitions.fixed_length, trajectory.length
             native.num_steps, native.jitter = trajectory.num_steps, trajectory.jitter

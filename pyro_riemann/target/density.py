@@ -178,9 +178,9 @@ class ModelDensity(Density):
         dims = [f.dim for site in sampled for f in site["cond_indep_stack"] if f.vectorized]
         self._nesting = -min(dims, default=0) if max_plate_nesting is None else max_plate_nesting
 
-    def _initialise(self) -> Any:
+    def _initialise(self, strategy: Callable[..., Any] | None = None) -> Any:
         def initial(site: Message) -> Any:
-            return self._init_strategy(site) if _is_continuous_latent(site) else None
+            return (strategy or self._init_strategy)(site) if _is_continuous_latent(site) else None
 
         return poutine.trace(InitMessenger(initial)(self._model)).get_trace()
 
@@ -198,9 +198,9 @@ class ModelDensity(Density):
     def transforms(self, sites: Mapping[str, Message]) -> dict[str, Transform]:
         return {name: self.bijection(sites[name], for_draws=True) for name in self.example}
 
-    def initial_values(self) -> dict[str, Tensor]:
-        """Unconstrained values from ``init_strategy``."""
-        nodes = self._initialise().nodes
+    def initial_values(self, strategy: Callable[..., Any] | None = None) -> dict[str, Tensor]:
+        """Unconstrained values from this strategy, or else from ``init_strategy``."""
+        nodes = self._initialise(strategy).nodes
         return {
             name: self.bijection(nodes[name]).inv(nodes[name]["value"]) for name in self.example
         }

@@ -1,18 +1,23 @@
 """A valid point to start a chain from, and points near it at which to check the compiled code."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
+from pyro.infer.autoguide.initialization import init_to_uniform
 from torch import Tensor
 
 from . import faults
 from .density import Evaluation, ModelDensity
-from .isolation import own_random_numbers
+from .isolation import isolated, own_random_numbers
+from .masks import Message, unmasked
 from .target import Target
 
 _TRIES = 100
+# Covariates in raw units overflow a likelihood everywhere but near zero. But a wall may lie there.
+_SHRINKAGE, _SHRINKING_TRIES = 0.3, 10
 _FAILED = "a factorisation failed or a number overflowed"
 
 
@@ -53,9 +58,12 @@ def from_params(target: Target, params: Mapping[str, Any], argument: str) -> Ten
     return target.sites.join(found, argument).detach()
 
 
-def find_start(target: Target, params: Mapping[str, Any] | None, gradient: bool) -> np.ndarray:
+def find_start(
+    target: Target, params: Mapping[str, Any] | None, gradient: bool, shrink: bool = False
+) -> np.ndarray:
+    """With ``shrink``, each failed try narrows the box from which the next is drawn."""
     fault: str | None = _FAILED
-    for _ in range(_TRIES if params is None else 1):
+    for attempt in range(_TRIES if params is None else 1):
         if params is not None:
             position = from_params(target, params, "initial_params")
         else:
@@ -64,12 +72,32 @@ def find_start(target: Target, params: Mapping[str, Any] | None, gradient: bool)
             if values is None:
                 continue
             position = target.sites.join(values, "init_strategy").detach()
+            position *= _SHRINKAGE ** (attempt % _SHRINKING_TRIES * shrink)
         fault = _fault(target, position, gradient)
         if fault is None:
             settle(target, position.numpy())
             return position.numpy()
     source = f"in {_TRIES} tries of `init_strategy`" if params is None else "at `initial_params`"
     raise ValueError(f"the model has no finite density {source}: {fault}")
+
+
+def _from_the_prior(site: Message) -> Tensor:
+    """A flat prior has no draws, so its site gets the usual start."""
+    return site["fn"].sample() if unmasked(site).any() else init_to_uniform(site)
+
+
+def prior_draws(target: Target, count: int) -> np.ndarray:
+    """Up to ``count`` positions. There are none for a ``potential_fn``, or if all priors are flat."""
+    density, found = target.density, []
+    if isinstance(density, ModelDensity) and any(
+        unmasked(density.prototype[name]).any() for name in density.example
+    ):
+        for _ in range(count):
+            # A prior may have no sampler, and a vague one gives values that the model refuses.
+            with suppress(Exception), torch.no_grad(), isolated(density.dtype):
+                values = density.initial_values(_from_the_prior)
+                found.append(target.sites.join(values, "a draw from the prior").numpy())
+    return np.reshape(found, (len(found), target.sites.size))
 
 
 def settle(target: Target, start: np.ndarray) -> None:

@@ -32,6 +32,10 @@ class Affine(NamedTuple):
             scaled + (scaled @ self.directions.T * (1 / (1 + self.stretch) - 1)) @ self.directions
         )
 
+    @property
+    def log_determinant(self) -> float:
+        return float(np.log(self.scale).sum() + np.log1p(self.stretch).sum())
+
     def vjp(self, gradients: np.ndarray) -> np.ndarray:
         slopes = gradients * self.scale
         return slopes + (slopes @ self.directions.T * self.stretch) @ self.directions

@@ -26,6 +26,11 @@ class Skew(NamedTuple):
         points[..., self.coordinates] = _invert(scaled, self.strengths)
         return points
 
+    def log_determinant(self, points: np.ndarray) -> float:
+        """Its mean over points that have been mapped back."""
+        u = points[:, self.coordinates]
+        return float(np.log(self.widths * (1 + self.strengths * u / np.hypot(1, u))).mean(0).sum())
+
 
 NO_SKEW = Skew(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))
 

@@ -19,6 +19,7 @@ from ..kernels.base import Kernel
 from ..kernels.processes import portable, restored
 from ..kernels.sampler_stats import SamplerStats
 from ..kernels.verdict import SamplingWarning, verdict
+from ..pilot import Pilot
 from ..sampler.model import CompiledModel
 from ..sampler.settings import check_number
 from ..target.audit import Mismatch, MismatchError, mismatch_error
@@ -129,15 +130,15 @@ class ParallelMCMC(MCMC):
         self._forget_run()
         self._args = tuple(x.detach() if isinstance(x, Tensor) else x for x in args)
         self._kwargs = kwargs
-        (compiled_model, starts), distrust = sheltered(self._prepare), None
+        (compiled_model, starts, pilot), distrust = sheltered(self._prepare), None
         while True:
-            runs = sheltered(partial(self._new_runs, compiled_model, starts, distrust))
+            runs = sheltered(partial(self._new_runs, compiled_model, starts, pilot, distrust))
             try:
                 return self._sample(runs, self._requested)
             except Mismatch as mismatch:
                 distrust = mismatch.distrust
 
-    def _prepare(self) -> tuple[CompiledModel, list[tuple[np.ndarray, int]]]:
+    def _prepare(self) -> tuple[CompiledModel, list[tuple[np.ndarray, int]], Pilot | None]:
         """Trace the model, and draw each chain's start and seed."""
         kernel, example = self.kernel, self._starts[0]
         with LOCK:
@@ -146,12 +147,21 @@ class ParallelMCMC(MCMC):
             target = compiled_model.target
             target.sites.checked(self._save_params or (), "save_params")
             starts = [kernel.draw_start(compiled_model, params) for params in self._starts]
+            candidates = kernel.draw_candidates(compiled_model, example, starts[0][0], len(starts))
         where = target.density.dtype, state, target.start, target.probes
         self._recipe = Recipe(self._args, self._kwargs, example, *where)
-        return compiled_model, starts
+        return (
+            compiled_model,
+            starts,
+            candidates and Pilot(candidates, kernel.warmup, self.warmup_steps),
+        )
 
     def _new_runs(
-        self, first: CompiledModel, starts: list[tuple[np.ndarray, int]], distrust: Distrust | None
+        self,
+        first: CompiledModel,
+        starts: list[tuple[np.ndarray, int]],
+        pilot: Pilot | None,
+        distrust: Distrust | None,
     ) -> list[Run]:
         """With ``distrust``, they set out again on the live model."""
         compiled_model = self._compiled = first.distrusting(distrust) if distrust else first
@@ -171,7 +181,8 @@ class ParallelMCMC(MCMC):
         if target.sites.size and not isinstance(self._executor, ThreadPoolExecutor | None):
             self._job = pack(self.kernel, self._recipe, self._hook_fn)
         columns = np.flatnonzero(sites.mask(names))
-        plan = Plan(self.warmup_steps, self.thinning, columns, self._hook_fn, len(starts))
+        pilot = pilot and pilot.converted(target.sites, first.target.sites)
+        plan = Plan(self.warmup_steps, self.thinning, columns, self._hook_fn, len(starts), pilot)
         return [
             Run(i, target.sites.convert(start, first.target.sites), seed, plan)
             for i, (start, seed) in enumerate(starts if target.sites.size else ())
@@ -298,6 +309,8 @@ class ParallelMCMC(MCMC):
         self.num_chains, self.num_samples = len(runs), min(run.kept for run in runs)
         self._keep(self._stacked(Run.first_draws))
         self._diagnostics = []
+        for run in runs:
+            run.plan = run.plan._replace(pilot=None)
         for run, records in zip(runs, self._stacked(Run.first_records)):
             stats = SamplerStats()
             stats.add(np.zeros((len(records), 0)), records)

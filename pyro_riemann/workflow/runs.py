@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..chain import Chain, ChainState
 from ..compiler.function import Flag
 from ..kernels.base import Kernel
 from ..kernels.sampler_stats import SamplerStats
+from ..pilot import Pilot
 from ..sampler.model import CompiledModel
 from ..sampler.sampler import TRANSITION_INFO
 from ..target.isolation import LOCK
@@ -64,6 +65,7 @@ class Plan(NamedTuple):
     columns: np.ndarray
     hook_fn: Callable[..., Any] | None
     num_chains: int
+    pilot: Pilot | None = None
 
 
 class Run:
@@ -95,7 +97,8 @@ class Run:
 
     def chain(self, kernel: Kernel, model: CompiledModel, flag: Flag | None = None) -> Chain:
         start = self.start if self.state is None else self.state
-        return Chain(model, kernel.warmup, start, self.seed, self.plan.warmup_steps, flag)
+        launch = partial(self.plan.pilot.start, index=self.number) if self.plan.pilot else None
+        return Chain(model, kernel.warmup, start, self.seed, self.plan.warmup_steps, flag, launch)
 
     def advance(self, kernel: Kernel, chain: Chain, batches: int) -> None:
         plan, warming = self.plan, self.plan.warmup_steps - self.done

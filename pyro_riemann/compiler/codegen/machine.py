@@ -43,6 +43,8 @@ class MachineCode:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         options.loop_vectorization = options.slp_vectorization = True
+        # Writing out a loop of fifty gathers can take LLVM ten seconds, and gains nothing.
+        options.loop_unrolling = False
         with llvm.create_pass_builder(machine, options) as builder:
             builder.getModulePassManager().run(module, builder)
         engine = own(llvm.create_mcjit_compiler(module, machine))

@@ -1,0 +1,100 @@
+"""The metrics that "auto" may use, from the cheapest up. Each rung is valid alone."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+from ..compiler.node import ancestors
+from ..metrics import NAMED, Constant, Hierarchical
+from ..metrics.geometry import Geometry
+from ..metrics.hierarchical import PRIORS_ALONE, Design, Structure, read_structure
+from ..target.target import Target
+from ..transforms.hierarchical import Chart
+from .settings import SamplerSettings
+
+T = TypeVar("T")
+
+
+class Ladder:
+    """``obstacles`` says why a rung could not be built. Nothing that a rung raises gets further."""
+
+    def __init__(self, target: Target, settings: SamplerSettings, gradient_work: float) -> None:
+        self._target, self._settings, self.gradient_work = target, settings, gradient_work
+        self.obstacles: dict[str, str] = {}
+        self._designs: dict[str, Design | None] = {}
+        self.geometries: dict[str, Geometry | None] = {}
+
+    def _attempt(self, name: str, build: Callable[[], T]) -> T | None:
+        try:
+            return build()
+        except Exception as error:
+            self.obstacles[name] = f"it cannot be built ({type(error).__name__}: {error})"
+            return None
+
+    @cached_property
+    def _structure(self) -> Structure | None:
+        if self._target.energy is None:
+            return None
+        return self._attempt(Hierarchical.name, lambda: read_structure(self._target))
+
+    @cached_property
+    def charts(self) -> list[str]:
+        """Those that the model's structure calls for, the fullest first."""
+        if self._structure is None:
+            return []
+        split = self._structure.whole
+        return [Hierarchical.name, PRIORS_ALONE][: 2 if split.centred else int(split.multiplied)]
+
+    @cached_property
+    def implicit(self) -> list[str]:
+        """The implicit metrics that are cheap enough to be worth a try, the smoothest first."""
+        target, options = self._target, self._settings.options
+        if not target.compiled or target.energy is None:
+            return []
+        small = (
+            target.sites.size <= options.max_implicit_size
+            and len(ancestors([target.energy])) <= options.max_implicit_nodes
+            and self.gradient_work <= options.max_implicit_work
+        )
+        return ["fisher", "softabs"] if small else []
+
+    def _design(self, name: str) -> Design | None:
+        if name not in self._designs:
+            structure, design = self._structure, Hierarchical().design
+            assert structure is not None
+            found = self._attempt(
+                name, lambda: design(self._target, structure, name == PRIORS_ALONE)
+            )
+            self._designs[name] = found
+            if found is None:
+                self.obstacles.setdefault(name, "it has no effects to standardise")
+        return self._designs[name]
+
+    def step_work(self, name: str) -> float:
+        """Of an explicit step, before anything is compiled. Infinite if it cannot be had."""
+        if name == Constant.name:
+            return self.gradient_work
+        design = self._design(name)
+        if design is None or name in self.obstacles:
+            return math.inf
+        return self.gradient_work + design.work + Chart.work(design.shape)
+
+    @cached_property
+    def first(self) -> str:
+        """The fullest chart that costs no more than a chart usually saves."""
+        options = self._settings.options
+        budget = options.affordable_gradients * self.gradient_work + options.affordable_work
+        affordable = (x for x in self.charts if self.step_work(x) <= budget and self.geometry(x))
+        return next(affordable, Constant.name)
+
+    def geometry(self, name: str) -> Geometry | None:
+        if name not in self.geometries:
+            if name in self.charts:
+                design = self._design(name)
+                built = design and self._attempt(name, design.build)
+            else:
+                derivative = self._settings.transition.derivative
+                built = self._attempt(name, lambda: NAMED[name].build(self._target, derivative))
+            self.geometries[name] = built
+        return self.geometries[name]
