@@ -15,6 +15,7 @@ from .compiler.function import Flag
 from .sampler.model import CompiledModel
 from .sampler.parameters import SamplerParameters
 from .sampler.sampler import Sampler
+from .sampler.thinning import merged
 from .target.audit import Extent, Mismatch, Stage
 from .target.target import Distrust
 
@@ -184,10 +185,11 @@ class Chain:
         return int(min(max(_BATCH_WORK / work, 1), _BATCH_DRAWS))
 
     def _transitions(self, most: int) -> tuple[np.ndarray, np.ndarray]:
-        size = self._bench.size
-        draws = self._noise.standard_normal((min(most, max(_BATCH_ENTRIES // size, 1)), size))
-        records = self.sampler.run(draws)
-        return draws[: len(records)], records
+        size, every = self._bench.size, self.sampler.transitions
+        count = min(most, max(_BATCH_ENTRIES // (size * every), 1))
+        draws = self._noise.standard_normal((count * every, size))
+        records = merged(self.sampler.run(draws), every)
+        return np.ascontiguousarray(draws[every - 1 :: every][: len(records)]), records
 
     def _observe(self, draws: np.ndarray, records: np.ndarray) -> None:
         self._steps_per_draw = max(records["steps"].mean(), records["iterations"].mean(), 1.0)

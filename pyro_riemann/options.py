@@ -156,13 +156,21 @@ class Options:
     #: moved, and a least depth is set that aims at the second.
     diffusing_mobility: float = 0.25
     explicit_mobility: float = 0.6
+    #: Where the last long window gave fewer effective draws a transition than this, among this many
+    #: of the slowest coordinates, each draw takes more transitions. Then 1,000 draws pass the
+    #: verdict. There are at most this many, of this many nanoseconds in all: 4 s for 1,000 draws.
+    wanted_efficiency: float = 0.25
+    watched_coordinates: int = 8
+    draws_for_efficiency: int = 150
+    max_transitions: int = 8
+    draw_work: float = 4e6
 
     # The choice of metric.
 
     #: Chains start in the fullest chart whose step takes no more than this many gradients' work and
     #: this many nanoseconds. The latter come to a second for a run, which compiling another costs.
     affordable_gradients: float = 4.0
-    affordable_work: float = 20_000.0
+    affordable_work: float = 40_000.0
     #: A dearer chart gets a trial if it would pay at this many steps for each unit of mobility, or
     #: cost no more than this many times as much where the chain struggles. It is then kept if it
     #: raises the mobility by this factor.
@@ -182,8 +190,10 @@ class Options:
     troubling_failures: float = 0.008
     troubling_mobility: float = 0.15
     troubling_misfit: float = 2.2
-    #: Unless a step in the chart is this many gradients' work, doing without cannot repay a trial.
+    #: Unless a step in the chart is this many gradients' work and this many nanoseconds, doing
+    #: without cannot repay a trial.
     costly_chart: float = 2.5
+    negligible_work: float = 5000.0
     #: A cheaper metric is kept if it costs under this share. One window measures no finer.
     clear_saving: float = 0.7
     #: An implicit one is kept if it fails half as often and jumps at least the first share as far,

@@ -10,7 +10,7 @@ from .bench import Bench
 from .mass_matrix import entered, refitted
 from .schedule import Adapted, Stage, State
 from .step_size import afresh, averaged_step, next_stage
-from .trajectory import coast, lengthened, with_steps
+from .trajectory import coast, lengthened, measured, with_steps
 from .window import WindowStats
 
 
@@ -81,7 +81,7 @@ def _explicit_candidate(state: State, now: Performance, metric: str, bench: Benc
         if name not in state.tried and hope < allowance * now.cost:
             return name
     work = bench.step_work(metric)
-    costly = work > options.costly_chart * ladder.gradient_work + options.affordable_work / 4
+    costly = work > options.costly_chart * ladder.gradient_work + options.negligible_work
     # Only a chain that hardly moves in the chart for its priors gives that up.
     optional = below[:-1] if len(rungs) > 2 and not now.struggles(options) else below
     for name in optional if costly or now.struggles(options) else ():
@@ -160,7 +160,10 @@ def reconsider(
     if metric != ran or state.is_early or window.length <= options.short_window:
         return afresh(state, parameters, bench, step)
     if len(schedule) == 1:
-        parameters = lengthened(parameters, bench, window)
+        state, parameters = (
+            measured(state, window, parameters, bench),
+            lengthened(parameters, bench, window),
+        )
     transforms = parameters.transforms
     enough = len(draws) >= options.settled_draws + 2 * len(transforms.affine.stretch)
     decided = room and not _candidate(state, now, metric, 1.0, bench)

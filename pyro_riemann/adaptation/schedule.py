@@ -1,5 +1,6 @@
 """How warm-up is divided into stages, and the state that adapters pass on between them."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ class State(NamedTuple):
     left: tuple[tuple[str, str], ...] = ()
     incumbent: tuple[SamplerParameters, Any] | None = None
     settled: bool = False
+    efficiency: float = math.inf
     history: tuple[WindowStats, ...] = ()
 
     @property

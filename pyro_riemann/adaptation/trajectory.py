@@ -47,6 +47,28 @@ def coast(
     return next_stage(state, parameters, bench, step, depth=max(round(math.log2(1 + steps)) - 1, 1))
 
 
+def _transitions(
+    state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
+) -> int:
+    """As many for each draw as make a run of the usual length enough, if those are cheap."""
+    options, hamiltonian = bench.options, bench.sampler(parameters.metric).hamiltonian
+    affordable = options.draw_work / (hamiltonian.work * max(window.steps / window.length, 1.0))
+    wanted = options.wanted_efficiency / max(state.efficiency, 1e-6)
+    return max(int(min(wanted + 0.5, affordable, options.max_transitions)), 1)
+
+
+def measured(
+    state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
+) -> State:
+    """With the efficiency of a long window, where the sampler chooses its own trajectories."""
+    options, settings = bench.options, bench.settings
+    free = isinstance(settings.trajectory, NoUTurn) and settings.adapt_step_size
+    gaussian = parameters.transforms.misfit < options.gaussian_misfit
+    if not free or gaussian or window.length < options.draws_for_efficiency:
+        return state
+    return state._replace(efficiency=window.efficiency(options.watched_coordinates))
+
+
 def finish(
     state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
 ) -> Adapted | None:
@@ -72,4 +94,5 @@ def finish(
             points = 2 ** max(math.ceil(math.log2(trajectory.max_length / step)), 2)
             step = min(step, options.overshoot * trajectory.max_length / points)
         step = max(step, settings.min_stepsize)
+    parameters = parameters._replace(transitions=_transitions(state, window, parameters, bench))
     return next_stage(state.counted(), parameters, bench, step)

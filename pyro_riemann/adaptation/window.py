@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..convergence import convergence
 from ..engine.state import NON_FINITE, OK
 from ..options import Options
 
@@ -12,6 +13,7 @@ class WindowStats:
     def __init__(self, length: int, size: int, wanted: int, options: Options) -> None:
         kept = max(min(wanted, options.kept_numbers // size), options.fewest_kept_draws)
         self._stride = -(-length // kept)
+        self._series_stride = -(-length // max(options.kept_numbers // size, kept))
         self._kept: list[np.ndarray] = []
         self._energies: list[np.ndarray] = []
         self.length, self.seen = length, 0
@@ -19,7 +21,7 @@ class WindowStats:
         self._jumps, self._last = np.zeros(size), np.zeros((0, size))
 
     def add(self, draws: np.ndarray, records: np.ndarray) -> None:
-        self._kept.append(draws[-self.seen % self._stride :: self._stride].copy())
+        self._kept.append(draws[-self.seen % self._series_stride :: self._series_stride].copy())
         self.seen += len(draws)
         jumps = np.diff(np.concatenate([self._last, draws]), axis=0)
         self._jumps += np.einsum("ij,ij->j", jumps, jumps)
@@ -43,9 +45,17 @@ class WindowStats:
     @property
     def mobility(self) -> float:
         """One less the highest lag-1 autocorrelation of any coordinate."""
-        ratios = self._jumps / (2 * self.length * self.draws.var(0) + 1e-300)
-        return max(float(ratios.min()), 1e-6)
+        return max(float(self._mobilities().min()), 1e-6)
+
+    def _mobilities(self) -> np.ndarray:
+        return self._jumps / (2 * self.length * self.draws.var(0) + 1e-300)
+
+    @np.errstate(all="ignore")
+    def efficiency(self, coordinates: int) -> float:
+        """The least bulk or tail ESS a transition, among so many of the least mobile coordinates."""
+        series = np.concatenate(self._kept)[:, np.argsort(self._mobilities())[:coordinates]]
+        return float(np.nan_to_num(convergence(series[None])[1:]).min()) / self.length
 
     @property
     def draws(self) -> np.ndarray:
-        return np.concatenate(self._kept)
+        return np.concatenate(self._kept)[:: -(-self._stride // self._series_stride)]

@@ -329,6 +329,7 @@ class Kernel(MCMCKernel):
         return {
             "step size": chain.sampler.step_size if chain else self.settings.step_size,
             "metric": geometry.name if geometry else "constant",
+            "transitions a draw": chain.sampler.transitions if chain else 1,
             "metrics left": chain.metrics_left if chain else {},
             "scale sites": list(geometry.scale_sites) if geometry else [],
             "compiled": bool(compiled_model and compiled_model.target.compiled),

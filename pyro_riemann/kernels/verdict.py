@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..convergence import Convergence, convergence, screen
 from ..engine.state import CAUSES, DIVERGENT, NON_FINITE, NOT_REVERSIBLE, SOLVER_FAILED
 from ..target.sites import Sites
-from .convergence import Convergence, convergence, screen
 from .sampler_stats import SamplerStats, Trail
 
 # A single chain's R-hat rests on its two halves alone, and is too noisy for the usual limit.

@@ -151,6 +151,7 @@ class Hierarchical(Metric):
         With ``priors_alone``, the likelihood's part is held at its warm-up mean. Then no step
         passes over the data a second time.
         """
+        assert target.energy is not None
         priors, factors, likelihoods, *splits = structure
         split, others = splits[priors_alone], factors + likelihoods
         position, effects = target.position, self._effects(target, split)

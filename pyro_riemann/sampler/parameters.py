@@ -62,7 +62,7 @@ class Static(NamedTuple):
 
 
 class SamplerParameters(NamedTuple):
-    """A step that fails is halved up to ``max_halvings`` times.
+    """A draw takes so many ``transitions``. A step that fails is halved up to ``max_halvings`` times.
 
     Unless it is ``exact``, an implicit step is solved roughly and not checked in reverse.
     """
@@ -73,3 +73,4 @@ class SamplerParameters(NamedTuple):
     trajectory: NoUTurn | Static
     max_halvings: int = 0
     exact: bool = True
+    transitions: int = 1

@@ -86,6 +86,10 @@ class Sampler:
         return self._step_size.value
 
     @property
+    def transitions(self) -> int:
+        return self._parameters.transitions
+
+    @property
     def draw(self) -> np.ndarray:
         return self.native.current.draw.copy()
 

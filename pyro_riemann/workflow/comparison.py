@@ -14,7 +14,7 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 from scipy.special import ndtri
 
-from ..kernels.convergence import Convergence, convergence
+from ..convergence import Convergence, convergence
 from ..kernels.rmhmc import RMHMC
 from ..kernels.verdict import MAX_FAILURE_RATE, SamplingWarning, limits, poor_mixing, too_many
 from ..sampler.settings import check_number

@@ -16,18 +16,11 @@ from ..kernels.sampler_stats import SamplerStats
 from ..pilot import Pilot
 from ..sampler.model import CompiledModel
 from ..sampler.sampler import TRANSITION_INFO
+from ..sampler.thinning import merged
 from ..target.isolation import LOCK
 from ..target.target import Distrust
 
 _controller = cache(ThreadpoolController)
-# How the record of a kept draw sums up the transitions that thinning dropped before it.
-_MERGES: dict[str, Callable[..., Any]] = {
-    "status": np.max,
-    "steps": np.sum,
-    "iterations": np.sum,
-    "acceptance": np.mean,
-    "accepted": np.mean,
-}
 
 
 class _BlasLimit:
@@ -149,8 +142,4 @@ class Run:
 
     def first_records(self, count: int) -> np.ndarray:
         """One record for each of the first draws."""
-        groups = self.transitions(count).reshape(count, self.plan.thinning)
-        records = groups[:, -1].copy()
-        for field, merge in _MERGES.items():
-            records[field] = merge(groups[field], axis=1)
-        return records
+        return merged(self.transitions(count), self.plan.thinning)

@@ -7,7 +7,7 @@ import torch
 from pyro.ops.stats import hpdi, split_gelman_rubin
 from torch import Tensor
 
-from ..kernels.convergence import effective_size
+from ..convergence import effective_size
 
 # Split R-hat needs two draws in each half of a chain.
 FEWEST_DRAWS = 4

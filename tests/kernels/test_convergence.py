@@ -13,7 +13,7 @@ from pyro.infer.mcmc import StreamingMCMC
 from scipy.signal import lfilter
 
 from pyro_riemann import RMHMC, ParallelMCMC, SamplingWarning
-from pyro_riemann.kernels.convergence import convergence
+from pyro_riemann.convergence import convergence
 from pyro_riemann.kernels.sampler_stats import SamplerStats, Trail
 from pyro_riemann.kernels.verdict import verdict
 from pyro_riemann.sampler.sampler import TRANSITION_INFO
