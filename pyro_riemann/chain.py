@@ -171,6 +171,8 @@ class Chain:
                 work + step_work * records["steps"].sum(),
             )
             self._observe(draws, records)
+        # A short warm-up may have no stage that ends where its early ones were to.
+        self._adaptation = self._adaptation._replace(extra=self._hidden)
         return work
 
     @property

@@ -1,6 +1,6 @@
 """What a call of torch's Python API does with the tensors that it is given."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -54,6 +54,14 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
             yield from tensors_in(item)
     elif isinstance(value, slice):
         yield from tensors_in((value.start, value.stop, value.step))
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)([mapped(function, x) for x in value])
+    if type(value) is dict:
+        return {key: mapped(function, x) for key, x in value.items()}
+    return function(value)
 
 
 def storage_of(value: Any) -> Any:

@@ -15,11 +15,13 @@ from .calls import (
     ALIASING,
     READS_DTYPE,
     READS_METADATA,
+    mapped,
     storage_of,
     tensors_in,
     whole_storage,
     writes_in_place,
 )
+from .data_entries import DECIDING, DataEntries
 
 _WIDE = {
     **dict.fromkeys((torch.float32, torch.float16, torch.bfloat16), torch.float64),
@@ -94,14 +96,6 @@ def _as_held(number: float, dtype: torch.dtype) -> float:
     return held if held and math.isfinite(held) else number
 
 
-def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)([_mapped(function, x) for x in value])
-    if type(value) is dict:
-        return {key: _mapped(function, x) for key, x in value.items()}
-    return function(value)
-
-
 def widened(value: Any) -> Any:
     """A narrow float tensor or dtype in double precision, and anything else as it is."""
     if isinstance(value, Tensor):
@@ -135,9 +129,11 @@ class Promotion(TorchFunctionMode):
         self._nominal = weakref.WeakKeyDictionary({storage_of(x): x.dtype for x in inputs})
         # A narrow storage that is written to gets a wide copy, and each of its tensors a view.
         self._copies: dict[Any, Tensor] = {}
+        self._originals: dict[Any, Tensor] = {}
         self._views: dict[int, tuple[Tensor, Tensor]] = {}
         # Values that have left torch come back as float64 with nothing to show their origin.
         self._has_leaked = False
+        self._data = DataEntries(self.follows)
 
     def follows(self, tensor: Tensor) -> bool:
         return (storage := storage_of(tensor)) is not None and storage in self._nominal
@@ -147,9 +143,20 @@ class Promotion(TorchFunctionMode):
         if not self._copies or storage_of(value) not in self._copies:
             return value
         if id(value) not in self._views:
-            place = value.shape, value.stride(), value.storage_offset()
-            self._views[id(value)] = value, self._copies[storage_of(value)].as_strided(*place)
-        return self._views[id(value)][1]
+            place, copy = (
+                (value.shape, value.stride(), value.storage_offset()),
+                self._copies[storage_of(value)],
+            )
+            if copy.is_complex() != value.is_complex():
+                copy = (
+                    torch.view_as_real(copy)
+                    if copy.is_complex()
+                    else torch.view_as_complex(copy.view(-1, 2))
+                )
+            self._views[id(value)] = value, copy.as_strided(*place)
+        view = self._views[id(value)][1]
+        _ = view.grad_fn  # until this is read, autograd takes a view of a written buffer for a leaf
+        return view
 
     def _dtype(self, tensor: Tensor) -> torch.dtype:
         dtype = tensor.dtype
@@ -178,11 +185,11 @@ class Promotion(TorchFunctionMode):
     def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(op, "__name__", ""), kwargs or {}
         if self._copies:
-            args, kwargs = _mapped(self.resolve, (args, kwargs))
+            args, kwargs = mapped(self.resolve, (args, kwargs))
         if op == _DTYPE:
             return self._dtype(args[0])
         if name in READS_DTYPE or op in _SIZES or name == "type" and len(args) + len(kwargs) == 1:
-            args, kwargs = _mapped(self._blank, (args, kwargs))
+            args, kwargs = mapped(self._blank, (args, kwargs))
             return op(*args, **kwargs)
         if name in READS_METADATA or name in ALIASING:
             return op(*args, **kwargs)
@@ -201,7 +208,7 @@ class Promotion(TorchFunctionMode):
 
     def _meshgrid(self, op: Any, args: Any, kwargs: Any, tensors: list[Tensor]) -> Any:
         """It mixes no values, but insists on one dtype. The grids of data stay data."""
-        grids = op(*_mapped(widened, args), **kwargs)
+        grids = op(*mapped(widened, args), **kwargs)
         return tuple(grid.to(x.dtype) for grid, x in zip(grids, tensors))
 
     def _without_template(
@@ -235,20 +242,23 @@ class Promotion(TorchFunctionMode):
             self._take_over(target)
         # An operand may come back as the result, and is no more an input's for that.
         untouched, selects = [storage_of(x) for x in tensors], name.strip("_") in _SELECTING
+        given, word = (op, args, kwargs), name.strip("_")
+        if self._data.twins and not written and (word in DECIDING or named and not casts):
+            args, kwargs = mapped(self._data.restored, (args, kwargs))
         if nominal in _WIDE or any(x.dtype in _WIDE for x in tensors):
             self.needed = True
             if name in _CASTS:
                 op = getattr(Tensor, "cdouble" if _CASTS[name].is_complex else "double")
-            args, kwargs = _mapped(lambda x: widened(self.resolve(x)), (args, kwargs))
+            args, kwargs = mapped(lambda x: widened(self.resolve(x)), (args, kwargs))
             if nominal in _WIDE and selects:
-                args, kwargs = _mapped(
+                args, kwargs = mapped(
                     lambda x: _as_held(x, nominal) if isinstance(x, float) else x, (args, kwargs)
                 )
         result = self._call(op, args, kwargs)
         if isinstance(result, Tensor) and result.dtype in _WIDE and not (selects or written):
             # Torch took integers to its default dtype, as in `counts / 3`. A size must stay whole.
             with suppress(TypeError, RuntimeError):
-                result = self._call(op, *_mapped(_as_inexact, (args, kwargs)))
+                result = self._call(op, *mapped(_as_inexact, (args, kwargs)))
         if name == "untyped_storage" and nominal in _WIDE:
             # Copying and pickling read these bytes as the dtype that the tensor reports.
             return whole_storage(args[0].detach()).to(self._dtype(args[0])).untyped_storage()
@@ -259,7 +269,21 @@ class Promotion(TorchFunctionMode):
             storage = storage_of(tensor)
             if storage is not None and storage not in untouched:
                 self._nominal.setdefault(storage, nominal)
+                if nominal in _WIDE and tensor is result:
+                    self._data.follow(given[0], word, *given[1:], tensor, nominal)
+        for target in map(self.resolve, written):
+            self._note_write(given[0], word, *mapped(self.resolve, given[1:]), target)
         return result
+
+    def _note_write(self, op: Any, word: str, args: Any, kwargs: Any, target: Tensor) -> None:
+        """A narrow buffer gets the values too, since NumPy may share its memory."""
+        if (dtype := self._dtype(target)) in _WIDE:
+            self._data.follow(op, word, args, kwargs, target, dtype)
+        original = self._originals.get(storage_of(target))
+        if original is not None and original.is_complex() == target.is_complex():
+            with torch._C._DisableTorchDispatch(), torch.no_grad():
+                place = target.shape, target.stride(), target.storage_offset()
+                original.data.as_strided(*place).copy_(target)
 
     def _take_over(self, target: Tensor) -> None:
         """Let a tensor hold values that depend on an input."""
@@ -270,8 +294,12 @@ class Promotion(TorchFunctionMode):
             storage = storage_of(target)
         elif dtype in _WIDE and storage is not None and storage not in self._copies:
             whole = target if target._base is None else target._base
-            self._copies[storage] = widened(whole_storage(whole))
-            storage = storage_of(self._copies[storage])
+            narrow = whole_storage(whole)
+            copy = self._copies[storage] = widened(narrow)
+            if narrow.is_floating_point() and storage not in self._nominal:
+                self._data.twins[storage_of(copy)] = narrow.detach().clone()
+            storage = storage_of(copy)
+            self._originals[storage] = narrow
         if storage is not None:
             self._nominal.setdefault(storage, dtype.to_real())
 

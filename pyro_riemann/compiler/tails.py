@@ -220,6 +220,13 @@ class Tails:
         if node.op == "log1p" and first in self._squashed:
             one_more = self._squashed[first].plus(1.0)
             return one_more.log() if one_more.rises_from_zero else None
+        if node.op == "atanh" and first in self._squashed:
+            logit, start, end = self._squashed[first]
+            above, below = (
+                _Squashed(logit, start.times(s), end.times(s)).plus(1.0) for s in (1.0, -1.0)
+            )
+            inside = above.rises_from_zero and below.rises_from_zero
+            return (above.log() - below.log()) * 0.5 if inside else None
         if node.op == "where" and (branch := self._passed(node)):
             return self._new[branch]
         if node.op in ("lt", "le", "eq", "ne"):

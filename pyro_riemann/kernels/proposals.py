@@ -1,5 +1,6 @@
 """A user's proposal, as a function that the engine can call."""
 
+import copy
 import random
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,8 +13,9 @@ from torch import Tensor
 from torch.distributions import Distribution, Transform
 from torch.distributions.transforms import identity_transform
 
+from ..compiler.calls import mapped
 from ..compiler.function import Function
-from ..compiler.promotion import Promotion
+from ..compiler.promotion import Promotion, widened
 from ..target.masks import layers
 from ..target.target import Target
 
@@ -21,11 +23,32 @@ Params = dict[str, Tensor]
 Proposal = Callable[[Params], tuple[Mapping[str, Any], Any]]
 
 _PADDING = "but some of its entries are padding that no factor depends on. Leave those alone"
+# A sampler clamps its draws at the limits of float64, where they have mass and no density. Past so
+# many of those, and this share of all, the tail that they stand for is too heavy to leave out.
+_CLAMPED_DRAWS, _CLAMPED_SHARE = 5, 0.002
+
+
+def _in_double(value: Any) -> Any:
+    """A copy of a distribution that draws, and is scored, in float64."""
+    if isinstance(value, Distribution | Transform):
+        value = copy.copy(value)
+        vars(value).update(
+            {k: mapped(_in_double, v) for k, v in vars(value).items() if k != "_inv"}
+        )
+    return widened(value)
+
+
+def _is_clamped(value: Tensor, bijection: Transform) -> bool:
+    limits, size = torch.finfo(value.dtype), value.abs()
+    nearby = value * (1 + 4 * limits.eps), value * (1 - 4 * limits.eps)
+    inside = all(bijection.codomain.check(x).all() for x in nearby)
+    return not inside or bool(((size > 0) & (size < 2 * limits.tiny)).any())
 
 
 class _Independent:
     def __init__(self, distributions: Mapping[str, Distribution], target: Target) -> None:
         self._target, self._distributions = target, {}
+        self._drawn = self._clamped = 0
         if distributions.keys() != target.sites.by_name.keys():
             raise ValueError(
                 f"`proposal` must give a distribution for each of {list(target.sites.by_name)} "
@@ -51,6 +74,7 @@ class _Independent:
                 )
             if site.kept is not None and site.size and [*layers(expanded)][-1].event_shape:
                 raise ValueError(f"`proposal[{site.name!r}]` ties entries together, {_PADDING}")
+            expanded = _in_double(expanded)
             expanded._validate_args = False
             self._distributions[site.name] = expanded
 
@@ -67,11 +91,20 @@ class _Independent:
 
     def __call__(self, current: Params) -> tuple[Params, Any]:
         target, here, there = self._target, self._fixed, self._fixed
-        values = {name: x.sample().double() for name, x in self._distributions.items()}
+        values = {name: x.sample() for name, x in self._distributions.items()}
         if target.dependent:
             here = target.density.evaluate(current).bijections
             there = target.density.evaluate(values, values).bijections
         if not all(there[name].codomain.check(value).all() for name, value in values.items()):
+            return current, -np.inf
+        self._drawn += 1
+        for name in (name for name, value in values.items() if _is_clamped(value, there[name])):
+            self._clamped += 1
+            if self._clamped > max(_CLAMPED_DRAWS, _CLAMPED_SHARE * self._drawn):
+                raise ValueError(
+                    f"`proposal[{name!r}]` often draws values too near a bound for float64, so that "
+                    "tail would be lost. Give `proposal` as a function of the unconstrained values"
+                )
             return current, -np.inf
         candidate = {name: there[name].inv(value) for name, value in values.items()}
         # Padding stays where it is, and so cancels from the ratio.

@@ -4,6 +4,7 @@ They are the same maps, so unconstrained values mean what they mean for NUTS. Bu
 sigmoid, which cuts off all the mass within a rounding error of a bound.
 """
 
+import copy
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from torch import Tensor
 from torch.distributions import Transform, biject_to, constraints, transforms
 from torch.distributions.utils import vec_to_tril_matrix
 from torch.nn.functional import logsigmoid, pad
+
+from .masks import layers
 
 # From about this unconstrained value on, 1 - sigmoid has under ten right digits in float64.
 _SATURATED = 15.0
@@ -127,6 +130,38 @@ def onto(support: Any, for_draws: bool = False) -> Transform:
     if isinstance(support, type(constraints.corr_cholesky)):
         return CorrelationFactor()
     return biject_to(support)
+
+
+class _Solved(Transform):
+    """A bijection whose inverse is only ever asked of the image of ``free``."""
+
+    bijective = True
+
+    def __init__(self, bijection: Transform, free: Tensor) -> None:
+        super().__init__()
+        self.domain, self.codomain = bijection.domain, bijection.codomain
+        self._bijection, self._free = bijection, free
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return self._free
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._bijection.log_abs_det_jacobian(x, y)
+
+
+def with_known_inverse(distribution: Any, bijection: Transform, free: Tensor) -> Any:
+    """If it ends in the stick-breaking that gave its value, it need not undo that from the sticks."""
+    bijection, chain = unwrapped(bijection), list(layers(distribution))
+    if not isinstance(bijection, Simplex | CorrelationFactor):
+        return distribution
+    parts = [y for x in getattr(chain[-1], "transforms", ()) for y in getattr(x, "parts", [x])]
+    if not (parts and isinstance(bijection, type(unwrapped(parts[-1])))):
+        return distribution
+    chain = [copy.copy(layer) for layer in chain]
+    chain[-1].transforms = [*parts[:-1], _Solved(bijection, free)]
+    for outer, inner in zip(chain, chain[1:]):
+        outer.base_dist = inner
+    return chain[0]
 
 
 def unwrapped(bijection: Transform) -> Transform:

@@ -94,13 +94,16 @@ def wrong_factor(
     return None
 
 
-def has_gradient(model: LiveModel, potential: Instance, points: Sequence[np.ndarray]) -> bool:
+def has_gradient(
+    model: LiveModel, potential: Instance, points: Sequence[np.ndarray], coarse: bool = False
+) -> bool:
     """Whether finite differences allow that the potential's value is followed by its gradient."""
     return is_derivative(
         lambda q: potential(q)[0],
         lambda q, v: potential(q)[1:] @ v,
         points,
         lambda q: is_precise(model, q),
+        coarse,
     )
 
 

@@ -15,7 +15,7 @@ from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import Transform
 
-from .bijections import onto, unwrapped
+from .bijections import onto, unwrapped, with_known_inverse
 from .isolation import isolated, own_random_numbers
 from .masks import Message, layers, masks_of, unmasked
 
@@ -179,10 +179,25 @@ class ModelDensity(Density):
         self._nesting = -min(dims, default=0) if max_plate_nesting is None else max_plate_nesting
 
     def _initialise(self, strategy: Callable[..., Any] | None = None) -> Any:
-        def initial(site: Message) -> Any:
-            return (strategy or self._init_strategy)(site) if _is_continuous_latent(site) else None
+        started: list[tuple[Message, Any]] = []
 
-        return poutine.trace(InitMessenger(initial)(self._model)).get_trace()
+        def initial(site: Message) -> Any:
+            if not _is_continuous_latent(site):
+                return None
+            started.append((site, (strategy or self._init_strategy)(site)))
+            return started[-1][1]
+
+        try:
+            return poutine.trace(InitMessenger(initial)(self._model)).get_trace()
+        except (RuntimeError, ValueError) as error:
+            for site, value in started:
+                support = site["fn"].support
+                if isinstance(value, Tensor) and not support.check(value).all():
+                    raise ValueError(
+                        f"`init_strategy` starts site {site['name']!r} at {value.tolist()}, "
+                        f"outside its support {support}"
+                    ) from error
+            raise
 
     def bijection(self, site: Message, for_draws: bool = False) -> Transform:
         if site["name"] in self._transforms:
@@ -222,8 +237,11 @@ class ModelDensity(Density):
         for name, site in list(trace.nodes.items()):
             if site["type"] != "sample" or site_is_subsample(site):
                 continue
+            fn = site["fn"]
+            if name in assign.bijections:
+                fn = with_known_inverse(fn, assign.bijections[name], assign.unconstrained[name])
             try:
-                log_prob = site["fn"].log_prob(_scored_value(site), *site["args"], **site["kwargs"])
+                log_prob = fn.log_prob(_scored_value(site), *site["args"], **site["kwargs"])
             except (RuntimeError, ValueError) as error:
                 error.add_note(f"while computing the log density of site {name!r}")
                 raise

@@ -184,7 +184,8 @@ class Target:
                 return function
             self.obstacle = _WRONG_GRADIENT
         function = model.callback([position], size, model.gradient)
-        if has_gradient(model, function.instance(), self.probes):
+        coarse = self.trace.obstacle is not None and self.density.dtype != torch.float64
+        if has_gradient(model, function.instance(), self.probes, coarse):
             return function
         # Leapfrog is exact under any force, but crawls under one that is far off.
         self.gradient_is_exact = False

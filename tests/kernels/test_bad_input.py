@@ -100,6 +100,15 @@ def test_initial_params(kernel_class, start, site):
     assert site in refusal(lambda: kernel_class(slope_model), initial_params=start)
 
 
+def test_an_init_strategy_that_leaves_the_support(kernel_class):
+    def model():
+        pyro.sample("x", dist.Normal(0.0, pyro.sample("spread", dist.HalfNormal(1.0))))
+
+    strategy = pyro.infer.autoguide.init_to_value(values={"spread": torch.tensor(-1.0)})
+    message = refusal(lambda: kernel_class(model, init_strategy=strategy))
+    assert "`init_strategy` starts site 'spread' at -1.0" in message
+
+
 def test_unknown_save_params(kernel_class):
     assert "intercept" in refusal(lambda: kernel_class(slope_model), save_params=["intercept"])
 

@@ -142,3 +142,20 @@ def test_bad_proposal(proposal, error, name):
         error=error,
     )
     assert name in message
+
+
+def test_a_float32_proposal_reaches_tails_that_only_float64_holds():
+    torch.set_default_dtype(torch.float32)
+    proposal = {"z": dist.Gamma(0.01, 1.0).expand([1])}
+    kernel = MetropolisHastings(
+        lambda: pyro.sample("z", dist.Gamma(0.02 * torch.ones(1), 1.0)), proposal=proposal
+    )
+    assert_mean(sample(kernel, 3000)["z"] < 1e-30, 0.254)
+
+
+def test_a_proposal_whose_tail_even_float64_cuts_off_is_refused():
+    kernel = MetropolisHastings(
+        lambda: pyro.sample("z", dist.Beta(0.1, 0.1)), proposal={"z": dist.Beta(0.05, 0.05)}
+    )
+    with pytest.raises(ValueError, match=r"proposal\['z'\].*too near a bound"):
+        sample(kernel, 500)

@@ -122,6 +122,39 @@ def test_a_support_that_a_branch_moves_far_from_the_start(runner):
     assert_follows(fit(runner, model).get_samples()["x"], dist.Uniform(0.0, 5.0))
 
 
+@pytest.mark.filterwarnings("ignore::pyro_riemann.UncompiledWarning")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_latent_that_is_read_through_memory_shared_with_numpy(dtype):
+    torch.set_default_dtype(dtype)
+    buffer = torch.zeros(())
+    shared = buffer.numpy()
+
+    def model():
+        buffer.copy_(pyro.sample("z", dist.Normal(0.0, 1.0)).detach())
+        pyro.sample("y", dist.Normal(torch.tensor(shared * 1), 1.0), obs=torch.tensor(2.0))
+
+    assert_follows(fit(MCMC, model, draws=500).get_samples()["z"], dist.Normal(1.0, 0.5**0.5))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    ("read", "exact"),
+    [(lambda z: torch.tensor(z.item()), False), (lambda z: z if z > 0 else -z, True)],
+)
+def test_a_cut_gradient_is_found_in_either_dtype(read, exact, dtype):
+    torch.set_default_dtype(dtype)
+
+    def model():
+        z = pyro.sample("z", dist.Normal(0.0, 1.0))
+        pyro.sample("y", dist.Normal(read(z), 1.0), obs=torch.tensor(4.0))
+
+    for _ in range(5):
+        kernel = RMHMC(model)
+        kernel.setup(0)
+        _ = kernel.compiled_model.density
+        assert kernel.compiled_model.target.gradient_is_exact == exact
+
+
 def located():
     z = pyro.sample("z", dist.Normal(10.0, 1.0))
     pyro.sample("x", dist.Normal(z.cos(), 1.0))
@@ -243,6 +276,16 @@ def test_no_point_refutes_right_code(model):
         points = spread * rng.standard_normal(2) + 0.3 * rng.standard_normal((3, 2))
         assert target.fault_at(target.potential, points[0]) is None
         assert target.gradient_fault_at(target.potential, list(points)) is None
+
+
+def test_a_gradient_that_overflows_near_the_start_is_not_wrong():
+    def model():
+        rate = (-pyro.sample("z", dist.Normal(0.0, 0.01)) * 300).exp()
+        pyro.sample("y", dist.GammaPoisson(2.0, 2 / rate), obs=torch.tensor(3.0))
+
+    start = pyro.infer.autoguide.init_to_value(values={"z": torch.tensor(1.7)})
+    value, slope = target_of(model, init_strategy=start).potential.instance()([1.7])
+    assert np.isfinite(value) and not np.isfinite(slope)
 
 
 def test_differences_convict_a_wrong_slope_only_where_the_function_is_precise():

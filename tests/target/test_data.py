@@ -22,6 +22,13 @@ def written_beside(z):
     return cells[1:] >= 4.7
 
 
+def scaled_in_place(z):
+    design = DATA[:, None].repeat(1, 2)
+    design[:, 0] = z
+    design *= 10
+    return design[:, 1].floor()
+
+
 # Each would give other flags or indices if `DATA` were widened first.
 READINGS = {
     "a comparison": lambda z: DATA >= 4.7,
@@ -34,6 +41,9 @@ READINGS = {
     "made from a latent": lambda z: z.new_tensor(0.7) <= DATA,
     "broadcast with a latent": lambda z: torch.broadcast_tensors(DATA, z)[0] >= 4.7,
     "mixed with a latent": lambda z: torch.where(DATA > 1, DATA, z - 50) >= 4.7,
+    "scaled beside a latent": lambda z: (torch.cat([z[None], DATA])[1:] * 10).long(),
+    "shifted beside a latent": lambda z: torch.where(DATA < 9, DATA, z) + 0.1 >= 0.8,
+    "written and then scaled": scaled_in_place,
     "written beside a latent": written_beside,
     "a double made single": lambda z: torch.tensor([0.7], dtype=torch.float64).float() == DATA,
 }
@@ -42,7 +52,7 @@ READINGS = {
 @both_routes
 @pytest.mark.parametrize("name", READINGS)
 def test_what_is_read_from_data_is_what_torch_reads(name, compile):
-    weights = torch.tensor([1.0, 100.0, 1e4, 1e6])
+    weights = torch.tensor([1.0, 100.0, 1e4, 1e6], dtype=torch.float64)
 
     def model():
         z = pyro.sample("z", dist.Normal(0.0, 1.0).mask(False))
@@ -60,6 +70,16 @@ def test_an_observation_on_the_edge_of_its_support(family, compile):
         pyro.sample("y", family(0.7, z), obs=torch.tensor(0.7))
 
     assert np.isfinite(potential_of(model, compile=compile)(0.0)).all()
+
+
+@both_routes
+def test_a_latent_written_into_part_of_a_complex_buffer(compile):
+    def model():
+        cells = torch.ones(2, dtype=torch.cfloat)
+        cells.imag[:] = pyro.sample("z", dist.Normal(0.0, 1.0).mask(False))
+        pyro.factor("size", -(cells * cells.conj()).real.sum())
+
+    np.testing.assert_allclose(potential_of(model, compile=compile)(3.0), [20, 12])
 
 
 @both_routes

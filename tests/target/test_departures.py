@@ -68,6 +68,7 @@ DEPARTURES = {
         1e-7,
         False,
     ),
+    "Cancellation": (of(lambda x: (x + x * x) - x), lambda x: x * x, 1e-20, False),
     "Signs": (of(lambda x: x * (x.exp() > 0)), lambda x: x, -800.0, False),
     "Softplus": (of(F.softplus), lambda x: log(1 + exp(x)), 20.5, False),
     "Polygamma": (of(lambda x: (x * x).polygamma(1)), lambda x: mpmath.psi(1, x * x), 1.0, False),

@@ -51,6 +51,16 @@ CASES = {
     "stretched, with rounded ends": (site(lambda: dist.AffineBeta(A, B, 0.1, 0.6)), beta(A, B)),
     "simplex": (site(lambda: dist.Dirichlet(torch.tensor([A, B]))), beta(A, B)),
     "logit-normal": (site(logit_normal), lambda p, q: -((log(p / q) / 64) ** 2) / 2),
+    "logistic-normal": (
+        site(lambda: dist.LogisticNormal(torch.zeros(1), 64.0).mask(torch.tensor(True))),
+        lambda p, q: -((log(p / q) / 64) ** 2) / 2,
+    ),
+    "tanh-normal": (
+        site(
+            lambda: dist.TransformedDistribution(dist.Normal(0.0, 32.0), transforms.TanhTransform())
+        ),
+        lambda p, q: -((log(p / q) / 64) ** 2) / 2,
+    ),
     "complement": (uniform_with(lambda x: (B - 1) * (1 - x).log()), beta(1, B)),
     "log1p": (uniform_with(lambda x: (B - 1) * (-x).log1p()), beta(1, B)),
     "odds": (uniform_with(lambda x: (x / (1 - x)).log() / 2), beta(1.5, 0.5)),
@@ -80,6 +90,15 @@ def test_the_density_is_exact_at_both_ends(name, dtype, compile):
             expected = [exact(mpmath.mpf(u)) - exact(mpmath.mpf(0)), mpmath.diff(exact, u)]
             found = potential(u) - [potential(0.0)[0], 0.0]
             np.testing.assert_allclose(found, np.array(expected, float), 1e-6, 1e-5)
+
+
+@both_routes
+def test_an_interval_that_a_latent_shifts(compile):
+    def model():
+        pyro.sample("x", dist.AffineBeta(A, B, pyro.sample("a", dist.Normal(0.0, 1.0)), 1.0))
+
+    potential = potential_of(model, compile=compile)
+    np.testing.assert_allclose([potential(0.7, u)[1:] for u in (-90, 90)], [[0.7, -A], [0.7, B]])
 
 
 @both_routes
