@@ -94,6 +94,8 @@ class Options:
     #: times. A tuned step's own error is seldom above 1, so even curvature costs nothing.
     max_energy_range: float = 2.0
     explicit_halvings: int = 8
+    #: In warm-up there are fewer, or a long stay in a neck would fit everything to that neck.
+    warmup_halvings: int = 2
     #: Each part of an implicit step is dear, and one that fails at a sixteenth seldom ever works.
     implicit_halvings: int = 4
 

@@ -18,12 +18,15 @@ def averaged_step(state: State, parameters: SamplerParameters, bench: Bench) -> 
 
 
 def _max_halvings(state: State, metric: str, bench: Bench) -> int:
-    """Explicit steps are not halved while their size is still being searched for, or if it is set."""
+    """An explicit step is not halved while its size is still being searched for, or if it is set."""
     settings, options = bench.settings, bench.options
     if not bench.sampler(metric).geometry.flat:
         return options.implicit_halvings
-    halves = settings.transition.has_trajectories and settings.adapt_step_size
-    return options.explicit_halvings if halves and not (state.is_early and state.schedule) else 0
+    if not (settings.transition.has_trajectories and settings.adapt_step_size):
+        return 0
+    if not state.schedule:
+        return options.explicit_halvings
+    return 0 if state.is_early else min(options.warmup_halvings, options.explicit_halvings)
 
 
 def next_stage(

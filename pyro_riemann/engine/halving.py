@@ -35,9 +35,7 @@ def _restore(system: System, saved: Reals, point: Point) -> None:
 
 @internal
 def _divided(system: System, point: Point, step_size: float, halvings: int) -> int:
-    """The finest division is taken whatever its energy error, which the transition then judges."""
     lowest = highest = point.energy
-    limited = system.max_energy_range < math.inf and halvings < system.max_halvings
     for _ in range(1 << halvings):
         status = call(system.whole_step, system, point, step_size / (1 << halvings))
         system.whole_steps += 1.0
@@ -46,7 +44,7 @@ def _divided(system: System, point: Point, step_size: float, halvings: int) -> i
         if system.max_energy_range < math.inf and not abs(point.energy) < math.inf:
             return _WALL if halvings >= _HALVINGS_FOR_A_WALL else NON_FINITE
         lowest, highest = min(lowest, point.energy), max(highest, point.energy)
-        if limited and highest - lowest > system.max_energy_range:
+        if highest - lowest > system.max_energy_range:
             return DIVERGENT
     return OK
 

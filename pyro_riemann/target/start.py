@@ -16,7 +16,7 @@ from .masks import Message, unmasked
 from .target import Target
 
 _TRIES = 100
-# Covariates in raw units overflow a likelihood everywhere but near zero. But a wall may lie there.
+# Covariates in raw units overflow a likelihood everywhere but near zero.
 _SHRINKAGE, _SHRINKING_TRIES = 0.3, 10
 _FAILED = "a factorisation failed or a number overflowed"
 
@@ -61,9 +61,9 @@ def from_params(target: Target, params: Mapping[str, Any], argument: str) -> Ten
 def find_start(
     target: Target, params: Mapping[str, Any] | None, gradient: bool, shrink: bool = False
 ) -> np.ndarray:
-    """With ``shrink``, each failed try narrows the box from which the next is drawn."""
+    """With ``shrink``, the last tries come from ever smaller boxes."""
     fault: str | None = _FAILED
-    for attempt in range(_TRIES if params is None else 1):
+    for attempt in range(_TRIES + _SHRINKING_TRIES * shrink if params is None else 1):
         if params is not None:
             position = from_params(target, params, "initial_params")
         else:
@@ -72,7 +72,7 @@ def find_start(
             if values is None:
                 continue
             position = target.sites.join(values, "init_strategy").detach()
-            position *= _SHRINKAGE ** (attempt % _SHRINKING_TRIES * shrink)
+            position *= _SHRINKAGE ** (max(attempt - _TRIES, 0) * shrink)
         fault = _fault(target, position, gradient)
         if fault is None:
             settle(target, position.numpy())

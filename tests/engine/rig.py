@@ -38,6 +38,8 @@ def sampler_for(kernel, draws, *args):
     bench = Bench(kernel.compiled_model, Flag(), np.random.default_rng(0))
     metric = bench.model.first
     parameters = initial_parameters(bench, metric, fit(bench, metric, draws, whiten=False))
+    implicit = not bench.sampler(metric).geometry.flat
+    parameters = parameters._replace(max_halvings=bench.options.implicit_halvings * implicit)
     assert bench.admits(parameters, draws[0])
     return bench.sampler(metric)
 

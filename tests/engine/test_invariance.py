@@ -13,6 +13,7 @@ import torch
 
 from pyro_riemann import MMALA, RMHMC, MetropolisHastings, SoftAbs
 from pyro_riemann.engine import spectral
+from pyro_riemann.sampler.parameters import NoUTurn
 
 from .rig import CHILDREN, funnel, funnel_draws, sampler_for, standardised
 
@@ -77,7 +78,7 @@ def test_a_tight_solver_cap_is_exact_only_with_the_reverse_check(integrator, cap
 
     def unchecked(sampler):
         undivided(sampler)
-        sampler.hamiltonian.set_exact(False)
+        sampler.hamiltonian.system.exact = False
 
     options = {"step_size": 0.7, "num_steps": 2, "max_solver_iterations": cap}
     kernel = RMHMC(funnel, metric=SoftAbs(alpha=2.0), integrator=integrator, **options)
@@ -95,6 +96,34 @@ def test_steps_that_often_need_halving_are_exact_and_do_not_fail(integrator, num
     z, failure_rate = largest_z(kernel, 5000, transitions=10)
     assert z < LIMIT
     assert failure_rate < 0.01
+
+
+def halving(sampler):
+    sampler.configure(sampler.parameters._replace(max_halvings=8))
+
+
+@pytest.mark.parametrize("num_steps", [2, None])
+def test_explicit_steps_that_often_need_halving_are_exact_only_with_the_reverse_check(num_steps):
+    def unchecked(sampler):
+        halving(sampler)
+        sampler.hamiltonian.system.exact = False
+
+    kernel = RMHMC(funnel, metric="constant", step_size=1.2, num_steps=num_steps, max_tree_depth=3)
+    assert largest_z(kernel, 5000, transitions=10)[1] > 0.05
+    z, failure_rate = largest_z(kernel, 10000, halving, transitions=20)
+    assert z < LIMIT
+    assert failure_rate < 0.001
+    assert largest_z(kernel, 10000, unchecked, transitions=20)[0] > LIMIT
+
+
+@pytest.mark.parametrize("min_depth", [2, 4])
+def test_trajectories_that_pass_over_early_turns_are_exact(min_depth):
+    def lengthen(sampler):
+        sampler.configure(sampler.parameters._replace(trajectory=NoUTurn(5, min_depth=min_depth)))
+        assert sampler.run(np.ones((9, 1 + CHILDREN)))["depth"].min() >= min_depth
+
+    kernel = RMHMC(funnel, metric="hierarchical", step_size=0.7)
+    assert largest_z(kernel, 6000, lengthen, transitions=3)[0] < LIMIT
 
 
 def test_it_fails_without_the_log_determinant():
