@@ -24,6 +24,7 @@ from ..pilot import Candidates, Pilot
 from ..sampler.model import CompiledModel, Stopwatch
 from ..sampler.settings import SamplerSettings, check_number
 from ..target.density import Density, FunctionDensity, ModelDensity
+from ..target.isolation import LOCK
 from ..target.start import find_start, prior_draws
 from ..target.target import Distrust, Target
 from .draw_buffer import DrawBuffer, Params
@@ -241,14 +242,16 @@ class Kernel(MCMCKernel):
         """A start or a strategy that the user gave is kept."""
         return params is None and self._init_strategy is init_to_uniform
 
-    def draw_start(
-        self, model: CompiledModel, params: Mapping[str, Any] | None
-    ) -> tuple[np.ndarray, int]:
-        """A chain's first position and its seed, from torch's global generator."""
+    def draw_start(self, model: CompiledModel, params: Mapping[str, Any] | None) -> np.ndarray:
+        """A valid position, from torch's global generator."""
         gradient = self.settings.transition.uses_gradient
         with self._stopwatch.running():
-            start = find_start(model.target, params, gradient, self._chooses_starts(params))
-            return start, int(torch.randint(2**62, (), device="cpu"))
+            return find_start(model.target, params, gradient, self._chooses_starts(params))
+
+    @staticmethod
+    def draw_seed() -> int:
+        with LOCK:
+            return int(torch.randint(2**62, (), device="cpu"))
 
     def draw_candidates(
         self, model: CompiledModel, params: Mapping[str, Any] | None, start: np.ndarray, chains: int
@@ -258,7 +261,7 @@ class Kernel(MCMCKernel):
             return None
         with self._stopwatch.running():
             priors = prior_draws(model.target, self.settings.options.prior_draws)
-            return Candidates(start, priors, chains, int(torch.randint(2**62, (), device="cpu")))
+            return Candidates(start, priors, chains, self.draw_seed())
 
     def _open_ledger(self) -> Ledger:
         run = PyroRun.current()
@@ -278,7 +281,9 @@ class Kernel(MCMCKernel):
 
         def new_buffer() -> DrawBuffer:
             model = self.prepare(args, kwargs, params, ledger.refutation)
-            start, seed = self.draw_start(model, params)
+            start, seed = self.draw_start(model, params), self.draw_seed()
+            if ledger.audit is not None:
+                model.audit.continue_from(ledger.audit)
             if ledger.pilot is None or not model.target.compiled:
                 candidates = self.draw_candidates(model, params, start, chains)
                 ledger.pilot = candidates and Pilot(candidates, self.warmup, warmup_steps)
@@ -345,6 +350,8 @@ class Kernel(MCMCKernel):
         if buffer.has_begun and stats.draws < draws_wanted():  # a hook is asking
             return diagnostics
         sheltered(buffer.audit)
+        ledger = self._open_ledger()
+        ledger.audit = buffer.chain.model.audit if buffer.has_begun else None
         report, chain = (
             Report(diagnostics, stats, target.boundary, buffer.refutation, target.distrust),
             self._origin.chain,
@@ -354,7 +361,7 @@ class Kernel(MCMCKernel):
             return self._origin.report(diagnostics, *news)
         if buffer.reported != stats.draws:
             buffer.reported = stats.draws
-            self._open_ledger().add(report, None, self.failures_count)
+            ledger.add(report, None, self.failures_count)
         return diagnostics
 
     def receive(self, report: Report, chain: int, transforms: Any, obstacle: str | None) -> None:

@@ -4,7 +4,7 @@ import warnings
 from typing import Any, NamedTuple
 
 from ..pilot import Pilot
-from ..target.audit import mismatch_error
+from ..target.audit import Audit, mismatch_error
 from ..target.sites import Sites
 from ..target.target import Distrust
 from .pyro_runner import PyroRun
@@ -28,6 +28,7 @@ class Ledger:
     def __init__(self, run: PyroRun | None) -> None:
         self.token, self._reports = run and run.token, dict[int, Report]()
         self.pilot: Pilot | None = None
+        self.audit: Audit | None = None
 
     @property
     def count(self) -> int:
@@ -55,6 +56,6 @@ class Ledger:
             raise error
         if finished:
             reports.clear()
-            self.pilot = None
+            self.pilot = self.audit = None
             if sentences := verdict([x.stats for x in done], report.sites, failures_count):
                 warnings.warn(" ".join(sentences), SamplingWarning, stacklevel=3)

@@ -16,6 +16,8 @@ MIN_ESS, MIN_ESS_A_CHAIN = 100, 50
 # Failures count if they are above this share of transitions, and too many for mere chance.
 MAX_FAILURE_RATE, _CHANCE_FAILURES = 0.005, 2
 MIN_DRAWS = 20
+# Chains that each have this ESS would, in one mode, never have this R-hat together.
+_MIXED_ESS, _SEPARATE_R_HAT = 25, 1.2
 # A screen's figures are within this factor of the exact ones. Of the coordinates that could then
 # miss a limit, this many of the worst by each figure get the exact ones.
 _SCREEN_MARGIN, _SUSPECTS = 4.0, 8
@@ -64,6 +66,13 @@ def poor_mixing(found: Convergence, chains: int, names: Sequence[str]) -> Iterat
             return
 
 
+def _in_separate_modes(draws: np.ndarray, found: Convergence) -> bool:
+    """Whether they disagree widely on a coordinate in which each mixes well alone."""
+    worst = np.nan_to_num(found.r_hat, nan=1.0).argmax()
+    alone = (convergence(chain[None, :, worst, None]).bulk_ess[0] for chain in draws)
+    return found.r_hat[worst] > _SEPARATE_R_HAT and all(size >= _MIXED_ESS for size in alone)
+
+
 def _of_mixing(trails: Sequence[Trail], sites: Sites) -> Iterator[str]:
     stride = max(trail.stride for trail in trails)
     chains = [trail.offsets[:: stride // trail.stride] for trail in trails]
@@ -79,7 +88,13 @@ def _of_mixing(trails: Sequence[Trail], sites: Sites) -> Iterator[str]:
     if len(columns):
         draws = np.array([x[:, columns] + origin[columns] for x, origin in zip(chains, origins)])
         names = [sites.owning(np.arange(sites.size) == column)[0] for column in columns]
-        yield from poor_mixing(convergence(draws), len(chains), names)
+        found = convergence(draws)
+        yield from poor_mixing(found, len(chains), names)
+        if _in_separate_modes(draws, found):
+            yield (
+                "The chains sit in separate modes. How many found each is no estimate of its weight, "
+                "so pooled draws are not the posterior."
+            )
 
 
 def _of_failures(chains: Sequence[SamplerStats], sites: Sites) -> Iterator[str]:

@@ -14,9 +14,9 @@ from .target import Distrust, Target
 
 # Each point costs a run of the live model. So a run's first chain shows this many draws at each
 # stage, and a box that outgrows the one checked by less than this share of its width is passed.
-_DRAWS, _MARGIN = 3, 0.2
-# The draws that are shown lie this many transitions apart.
-_SPACING = 4
+_DRAWS, _MARGIN = 2, 0.3
+# Those lie this many transitions apart, among the last so many. Three serve finite differences.
+_SPACING, _RECENT = 4, 12
 # What a model may raise at a point that no chain has visited.
 _REFUSALS = (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError)
 
@@ -61,8 +61,7 @@ class Extent:
         if len(draws):
             self.low = np.minimum(self.low, draws.min(0))
             self.high = np.maximum(self.high, draws.max(0))
-            self.draws = np.concatenate([self.draws, draws[-_DRAWS * _SPACING :]])
-            self.draws = self.draws[-_DRAWS * _SPACING :]
+            self.draws = np.concatenate([self.draws, draws[-_RECENT:]])[-_RECENT:]
 
     @property
     def recent(self) -> list[np.ndarray]:
@@ -91,6 +90,11 @@ class Audit:
         self._checked, self._stages = Extent(target.sites.size), set[Stage]()
         self.is_possible = True
         self.surroundings: Callable[[], AbstractContextManager[None]] = nullcontext
+
+    def continue_from(self, other: "Audit") -> None:
+        """Go on from the checks of an earlier chain of the same run, if it had the same code."""
+        if other._function is self._function:
+            self._checked, self._stages = other._checked, other._stages
 
     def check(self, extent: Extent, stage: Stage) -> None:
         """Raise ``Mismatch`` if the density is wrong, or early in warm-up if its gradient is."""

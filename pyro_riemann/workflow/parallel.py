@@ -146,8 +146,14 @@ class ParallelMCMC(MCMC):
             compiled_model = kernel.prepare(self._args, self._kwargs, example)
             target = compiled_model.target
             target.sites.checked(self._save_params or (), "save_params")
-            starts = [kernel.draw_start(compiled_model, params) for params in self._starts]
-            candidates = kernel.draw_candidates(compiled_model, example, starts[0][0], len(starts))
+            first = kernel.draw_start(compiled_model, example)
+            candidates = kernel.draw_candidates(compiled_model, example, first, len(self._starts))
+            # A pilot finds each chain a start of its own.
+            others = [
+                first if candidates else kernel.draw_start(compiled_model, x)
+                for x in self._starts[1:]
+            ]
+            starts = [(start, kernel.draw_seed()) for start in (first, *others)]
         where = target.density.dtype, state, target.start, target.probes
         self._recipe = Recipe(self._args, self._kwargs, example, *where)
         return (

@@ -70,6 +70,7 @@ def test_one_bad_coordinate_among_many_is_found(name):
     assert not sentences(draws)
     draws[..., -1] = FLAWS[name](draws[..., -1].copy())
     assert "'odd'" in sentences(draws)
+    assert name != "slow" or "modes" not in sentences(draws)
 
 
 def test_a_trail_is_bounded_and_even_however_the_draws_come():
@@ -100,7 +101,7 @@ def test_run_warns_once_of_chains_that_disagree(runner, cpus, monkeypatch):
 
     monkeypatch.setattr(torch.multiprocessing, "cpu_count", lambda: cpus)
     (message,) = warnings_of(two_modes)
-    assert message.startswith("R-hat is 1.8")
+    assert message.startswith("R-hat is 1.8") and "no estimate of its weight" in message
     assert not warnings_of(models.normal)
 
 

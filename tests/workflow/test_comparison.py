@@ -27,7 +27,9 @@ def test_eight_schools():
     assert short.results["NUTS"].ess_per_second is None
     assert "not converged" in repr(short)
 
-    kernels = {"constant": RMHMC(model, metric="constant"), "RMHMC": RMHMC(model)}
+    # A step of a set size is never halved, and so misses the neck.
+    fixed = RMHMC(model, metric="constant", step_size=0.4, adapt_step_size=False)
+    kernels = {"constant": fixed, "RMHMC": RMHMC(model)}
     comparison = quietly(model, kernels=kernels, num_samples=3000, warmup_steps=500)
     plain, ours = comparison.results.values()
     assert plain.diverging.sum() > 10 * ours.diverging.sum()

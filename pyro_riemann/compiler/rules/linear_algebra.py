@@ -7,8 +7,12 @@ import numpy as np
 from ..algebra import apply, make, matmul, reduce, take, where
 from ..node import Node, constant
 from ..views import batched, narrow, reshape, transpose
-from .elementwise import ne
+from .elementwise import absolute, lt, ne
 from .table import RULES, NoRule, rule
+
+# A Taylor series of this order is exact in float64 up to this norm. With this many squarings the
+# norm may reach 2²³, where rounding has taken half the digits. A larger one gives NaN.
+_TAYLOR_ORDER, _TAYLOR_NORM, _SQUARINGS = 14, 0.5, 24
 
 
 @rule("linalg_cholesky_ex")
@@ -77,6 +81,25 @@ def _signed_log_determinant(x: Node) -> list[Any]:
     pairs = make("slogdet", (matrices.shape[0], 2), (matrices,))
     sign, magnitude = (reshape(narrow(pairs, 1, i, 1), x.shape[:-2]) for i in range(2))
     return [apply("trunc", sign), magnitude, None, None]
+
+
+@rule("linalg_matrix_exp")
+def _exponential(x: Node) -> Node:
+    """By scaling and squaring. Every squaring is computed, and kept only where it is needed."""
+    if not x.size:
+        raise NoRule
+    norm = reduce("max", reduce("sum", absolute(x), [len(x.shape) - 1]), [len(x.shape) - 2])
+    norm, identity = reshape(norm, (*norm.shape, 1, 1)), np.eye(x.shape[-1])
+    needed = [lt(_TAYLOR_NORM * 2.0**i, norm) for i in range(_SQUARINGS + 1)]
+    scale = where(needed.pop(), np.nan, 1.0)
+    for halved in needed:
+        scale = where(halved, scale * 0.5, scale)
+    x, result = x * scale, constant(identity)
+    for order in range(_TAYLOR_ORDER, 0, -1):
+        result = identity + matmul(x, result) / order
+    for squared in needed:
+        result = where(squared, matmul(result, result), result)
+    return result
 
 
 @rule("mv")
