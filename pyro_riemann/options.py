@@ -40,14 +40,14 @@ class Options:
     #: Candidates come in turn from boxes of these radii, and for None from the prior. The
     #: small radii suit covariates in raw units. They start no pilot, but others may shrink to them.
     radii: tuple[float | None, ...] = (2.0, None, 1.0, 0.3)
-    small_radii: tuple[float, ...] = (3e-2, 3e-3, 3e-4)
+    small_radii: tuple[float, ...] = (3e-2, 3e-3, 3e-4, 3e-5, 3e-6, 3e-7, 3e-8, 3e-9)
     prior_draws: int = 3
     #: A candidate whose potential exceeds the lowest by this many times its size has met an
     #: overflow in all but name. It moves halfway towards the lowest, up to this many times.
     hopeless: float = 30.0
     max_shrinkages: int = 20
-    #: There are this many pilot runs or one a chain, of at least this length. More follow, up to the
-    #: limit, until this many agree with the best or this much work in nanoseconds has been spent.
+    #: There are this many pilot runs or one a chain, of at least this length. More follow, up to
+    #: the limit, until this many agree with the best or this many nanoseconds have been spent.
     pilot_runs: int = 4
     shortest_pilot: int = 50
     max_pilots: int = 12
@@ -170,7 +170,7 @@ class Options:
     # The choice of metric.
 
     #: Chains start in the fullest chart whose step takes no more than this many gradients' work and
-    #: this many nanoseconds. The latter come to a second for a run, which compiling another costs.
+    #: this many nanoseconds. Those come to a second or two in a run, as compiling another does.
     affordable_gradients: float = 4.0
     affordable_work: float = 40_000.0
     #: A dearer chart gets a trial if it would pay at this many steps for each unit of mobility, or

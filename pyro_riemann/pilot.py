@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class Candidates(NamedTuple):
-    """A ``start`` that is known to be valid, and rows of draws from the prior, for so many chains."""
+    """A valid ``start`` and rows of draws from the prior, for a run of so many chains."""
 
     start: np.ndarray
     priors: np.ndarray
@@ -112,33 +112,42 @@ class Pilot:
             return None
         return Finding(chain.state, work)
 
-    def start(self, model: CompiledModel, flag: Flag, index: int) -> np.ndarray | ChainState:
-        """From where one chain sets out, or goes on."""
-        options, settings = model.settings.options, model.settings
-        chains = self._candidates.chains
-        starts = self._once(None, lambda: self._screened(model, flag))
-        adapts = settings.tunes_step_size and settings.adapt_mass_matrix
-        runs = adapts and settings.transition.uses_gradient and model.target.compiled
-        if not (runs and options.pilot_runs and self._steps >= options.min_warmup_for_pilots):
-            return starts[index % len(starts)]
+    def _holding_mass(self, model: CompiledModel, flag: Flag, index: int) -> list[Finding]:
+        """The pilot runs whose mass is not negligible beside the best one's."""
+        options, starts, chains = (
+            model.settings.options,
+            self._starts(model, flag),
+            self._candidates.chains,
+        )
+        fixed, by_dimension = options.negligible_mass
+        margin = fixed + by_dimension * len(starts[0]) ** 0.5
 
         def finding(number: int) -> Finding | None:
             return self._once(number, lambda: self._run(model, flag, number, starts[number]))
 
         finding(index % chains)  # so that chains on several threads share the work
-        found, margin = (
-            [],
-            options.negligible_mass[0] + options.negligible_mass[1] * len(starts[0]) ** 0.5,
-        )
-        holding: list[Finding] = []
-        for number in range(len(starts)):
-            found += filter(None, [finding(number)])
+        found: list[Finding] = []
+        for count in range(1, len(starts) + 1):
+            found += filter(None, [finding(count - 1)])
             best = max((x.log_mass for x in found), default=np.inf)
             holding = [x for x in found if x.log_mass >= best - margin]
-            enough = number + 1 >= options.pilot_runs and len(holding) >= options.agreeing_pilots
-            spent = sum(x.work for x in found) > options.pilot_work
-            if number + 1 >= chains and (enough or spent and holding):
+            enough = count >= options.pilot_runs and len(holding) >= options.agreeing_pilots
+            if count >= chains and (enough or sum(x.work for x in found) > options.pilot_work):
                 break
+        return holding
+
+    def _starts(self, model: CompiledModel, flag: Flag) -> list[np.ndarray]:
+        return self._once(None, lambda: self._screened(model, flag))
+
+    def start(self, model: CompiledModel, flag: Flag, index: int) -> np.ndarray | ChainState:
+        """From where one chain sets out, or goes on. Uncompiled, pilots would cost too much."""
+        settings, options = model.settings, model.settings.options
+        adapts = settings.tunes_step_size and settings.adapt_mass_matrix
+        runs = adapts and settings.transition.uses_gradient and model.target.compiled
+        if not (runs and options.pilot_runs and self._steps >= options.min_warmup_for_pilots):
+            starts = self._starts(model, flag)
+            return starts[index % len(starts)]
+        holding = self._holding_mass(model, flag, index)
         return _spread(holding)[index % len(holding)].state if holding else self._candidates.start
 
 

@@ -19,10 +19,13 @@ class Stage(NamedTuple):
 class State(NamedTuple):
     """``stage`` is under way, or None after warm-up, and the rest of the ``schedule`` follows.
 
-    ``done`` of the ``total`` transitions came before it. Another ``extra`` have been added that the
-    user did not ask for. In the first ``early`` of them the metric is still poor. The chain must go
-    on from ``draw``, and its last draws had this ``spread``. ``tried`` names the metrics so far,
-    and ``left`` pairs those given up with the reason. During a trial ``incumbent`` holds the parameters and the performance to beat.
+    ``done`` of the ``total`` transitions came before it, and in the first ``early`` the metric is
+    still poor. ``extra`` transitions are hidden from the user. The chain must go on from ``draw``,
+    and its last draws had this ``spread``.
+
+    ``tried`` names the metrics so far, and ``left`` pairs those given up with the reason. During a
+    trial, ``incumbent`` holds the parameters and the performance to beat. ``efficiency`` is the
+    least ESS a transition, once it has been measured.
     """
 
     stage: Stage | None

@@ -18,7 +18,7 @@ def averaged_step(state: State, parameters: SamplerParameters, bench: Bench) -> 
 
 
 def _max_halvings(state: State, metric: str, bench: Bench) -> int:
-    """An explicit step is not halved while its size is still being searched for, or if it is set."""
+    """An explicit step is not halved early in the search for its size, or if that is set."""
     settings, options = bench.settings, bench.options
     if not bench.sampler(metric).geometry.flat:
         return options.implicit_halvings

@@ -52,7 +52,7 @@ class WindowStats:
 
     @np.errstate(all="ignore")
     def efficiency(self, coordinates: int) -> float:
-        """The least bulk or tail ESS a transition, among so many of the least mobile coordinates."""
+        """The least bulk or tail ESS a transition, among so many least mobile coordinates."""
         series = np.concatenate(self._kept)[:, np.argsort(self._mobilities())[:coordinates]]
         return float(np.nan_to_num(convergence(series[None])[1:]).min()) / self.length
 

@@ -98,9 +98,9 @@ def _add(x: Node, y: Node) -> Node | None:
         return y if graph.number(x) == 0 else x
     for total, other in ((x, y), (y, x)):
         # A bound that was added and is taken off again must leave even the smallest gap.
-        if total.op == "add" and other.op == "mul" and graph.number(other.args[0]) == -1:
-            if other.args[1] in total.args and other.stage:
-                return total.args[other.args[1] is total.args[0]]
+        negated = other.op == "mul" and graph.number(other.args[0]) == -1
+        if negated and total.op == "add" and other.args[1] in total.args and other.stage:
+            return total.args[other.args[1] is total.args[0]]
     # Slices of one array send back their derivatives one at a time: collect them in one node.
     for first, second in ((x, y), (y, x)):
         if second.op == "assemble" and first.op == "assemble":

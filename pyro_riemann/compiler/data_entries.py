@@ -73,7 +73,7 @@ class DataEntries:
         return args[0] if result is None else result
 
     def follow(self, op: Any, name: str, args: Any, kwargs: Any, result: Any, dtype: Any) -> None:
-        """Note a call whose ``result`` is new or was written to, and stands for this narrow dtype."""
+        """Note a call whose ``result`` is new or written to, and stands for this narrow dtype."""
         if not (
             isinstance(result, Tensor)
             and result.is_floating_point()

@@ -272,7 +272,8 @@ class Promotion(TorchFunctionMode):
                 if nominal in _WIDE and tensor is result:
                     self._data.follow(given[0], word, *given[1:], tensor, nominal)
         for target in map(self.resolve, written):
-            self._note_write(given[0], word, *mapped(self.resolve, given[1:]), target)
+            inputs, options = mapped(self.resolve, given[1:])
+            self._note_write(given[0], word, inputs, options, target)
         return result
 
     def _note_write(self, op: Any, word: str, args: Any, kwargs: Any, target: Tensor) -> None:

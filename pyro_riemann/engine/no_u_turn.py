@@ -3,8 +3,8 @@
 A stretch of trajectory has turned when the velocity G⁻¹p at either end points against the sum of
 its momenta. A failed step discards the doubling that it belongs to.
 
-Warm-up may also stop a trajectory once it has reached ``trajectory_length``, turned or not, or
-pass over the turns of stretches below ``min_depth``. Both depend on the stretch alone, and so are exact.
+Warm-up may also stop a trajectory once it has reached ``trajectory_length``, turned or not, or pass
+over the turns of stretches below ``min_depth``. Both depend on the stretch alone, and so are exact.
 """
 
 import math

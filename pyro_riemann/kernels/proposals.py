@@ -102,8 +102,9 @@ class _Independent:
             self._clamped += 1
             if self._clamped > max(_CLAMPED_DRAWS, _CLAMPED_SHARE * self._drawn):
                 raise ValueError(
-                    f"`proposal[{name!r}]` often draws values too near a bound for float64, so that "
-                    "tail would be lost. Give `proposal` as a function of the unconstrained values"
+                    f"`proposal[{name!r}]` often draws values too near a bound for float64, so "
+                    "that tail would be lost. Give `proposal` as a function of the unconstrained "
+                    "values"
                 )
             return current, -np.inf
         candidate = {name: there[name].inv(value) for name, value in values.items()}

@@ -92,8 +92,8 @@ def _of_mixing(trails: Sequence[Trail], sites: Sites) -> Iterator[str]:
         yield from poor_mixing(found, len(chains), names)
         if _in_separate_modes(draws, found):
             yield (
-                "The chains sit in separate modes. How many found each is no estimate of its weight, "
-                "so pooled draws are not the posterior."
+                "The chains sit in separate modes. How many found each is no estimate of its "
+                "weight, so pooled draws are not the posterior."
             )
 
 

@@ -62,7 +62,7 @@ class Static(NamedTuple):
 
 
 class SamplerParameters(NamedTuple):
-    """A draw takes so many ``transitions``. A step that fails is halved up to ``max_halvings`` times.
+    """A draw takes so many ``transitions``. A failed step is halved up to ``max_halvings`` times.
 
     Unless it is ``exact``, an implicit step is solved roughly and not checked in reverse.
     """

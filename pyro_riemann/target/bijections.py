@@ -150,7 +150,7 @@ class _Solved(Transform):
 
 
 def with_known_inverse(distribution: Any, bijection: Transform, free: Tensor) -> Any:
-    """If it ends in the stick-breaking that gave its value, it need not undo that from the sticks."""
+    """If it ends in the stick-breaking that gave its value, it need not undo that."""
     bijection, chain = unwrapped(bijection), list(layers(distribution))
     if not isinstance(bijection, Simplex | CorrelationFactor):
         return distribution

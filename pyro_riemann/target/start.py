@@ -81,22 +81,22 @@ def find_start(
     raise ValueError(f"the model has no finite density {source}: {fault}")
 
 
-def _from_the_prior(site: Message) -> Tensor:
-    """A flat prior has no draws, so its site gets the usual start."""
-    return site["fn"].sample() if unmasked(site).any() else init_to_uniform(site)
-
-
 def prior_draws(target: Target, count: int) -> np.ndarray:
-    """Up to ``count`` positions. There are none for a ``potential_fn``, or if all priors are flat."""
+    """Up to ``count`` positions. A ``potential_fn`` gives none, and nor do flat priors alone."""
     density, found = target.density, []
-    if isinstance(density, ModelDensity) and any(
-        unmasked(density.prototype[name]).any() for name in density.example
-    ):
-        for _ in range(count):
-            # A prior may have no sampler, and a vague one gives values that the model refuses.
-            with suppress(Exception), torch.no_grad(), isolated(density.dtype):
-                values = density.initial_values(_from_the_prior)
-                found.append(target.sites.join(values, "a draw from the prior").numpy())
+    if not isinstance(density, ModelDensity):
+        return np.empty((0, target.sites.size))
+    proper = {name for name in density.example if unmasked(density.prototype[name]).any()}
+
+    def draw(site: Message) -> Tensor:
+        """A flat prior has no draws, so its site gets the usual start."""
+        return site["fn"].sample() if site["name"] in proper else init_to_uniform(site)
+
+    for _ in range(count if proper else 0):
+        # A prior may have no sampler, and a vague one gives values that the model refuses.
+        with suppress(Exception), torch.no_grad(), isolated(density.dtype):
+            values = density.initial_values(draw)
+            found.append(target.sites.join(values, "a draw from the prior").numpy())
     return np.reshape(found, (len(found), target.sites.size))
 
 

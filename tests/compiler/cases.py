@@ -285,6 +285,7 @@ CASES |= {
     "cholesky_inverse": linear(lambda x, y: dominant(x).tril().cholesky_inverse()),
     "linalg_solve_triangular": linear(triangular_solves),
     "triangular_solve": linear(lambda x, y: aten.triangular_solve(y, dominant(x), True, True)[0]),
+    "linalg_matrix_exp": linear(lambda x, y: [(k * x).matrix_exp() for k in (0.01, 1.0, 2.5)]),
     "linalg_inv_ex": linear(lambda x, y: needs_pivots(x).inverse()),
     "_linalg_solve_ex": linear(
         lambda x, y: [

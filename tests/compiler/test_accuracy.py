@@ -73,6 +73,15 @@ def test_division_through_a_reciprocal_is_within_one_and_a_half_units():
     assert max(errors) <= 1.5
 
 
+def test_the_exponential_of_a_stiff_matrix_and_of_one_past_the_limit():
+    rates = np.array([[-3e4, 3e4, 0.0], [1.0, -1.5, 0.5], [0.0, 0.0, -60.0]])
+    with mpmath.workdps(40):
+        expected = np.array(mpmath.expm(mpmath.matrix(rates)).tolist(), float).ravel()
+    ours = compiled(torch.linalg.matrix_exp, rates)
+    np.testing.assert_allclose(ours(rates), expected, 1e-10)
+    assert np.isnan(ours(1e3 * rates)).all()
+
+
 def test_a_kink_takes_its_derivative_from_the_right():
     leaf, (output,) = trace(lambda x: x[0].abs() + x[1].relu() + x[2].clamp(max=0.0), np.ones(3))
     slope = build([leaf], [derivatives.gradient(output, leaf)]).instance()

@@ -1,0 +1,121 @@
+""" "auto" can always go down, and says why. False-alarm rates are in `kernels.monte_carlo`."""
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import pytest
+import torch
+
+from examples import eight_schools
+from pyro_riemann import RMHMC
+from pyro_riemann.compiler.function import estimate_work
+from pyro_riemann.metrics.hierarchical import Design, Hierarchical, read_structure
+from pyro_riemann.transforms import affine
+from tests.kernels.monte_carlo import assert_mean, assert_moments
+from tests.kernels.runs import diagnostic, may_warn_of_failures, run
+
+from .test_pilot import with_options
+
+
+@may_warn_of_failures
+@pytest.mark.parametrize("part", [(Design, "build"), (Hierarchical, "design")], ids=str)
+def test_a_chart_that_cannot_be_built_is_skipped_with_its_reason(part, monkeypatch):
+    def broken(*_):
+        raise KeyError("no such node")
+
+    monkeypatch.setattr(*part, broken)
+    mcmc = run(with_options(RMHMC(eight_schools.model), max_implicit_size=0), 3000, warmup=1000)
+    assert diagnostic(mcmc, "metric") == "constant"
+    assert "no such node" in diagnostic(mcmc, "metrics left")["hierarchical"]
+    assert_mean(mcmc.get_samples()["tau"], 3.598)
+
+
+def test_a_fit_that_fails_keeps_the_last_one(monkeypatch):
+    calls, fit = iter(range(1000)), affine.from_gradients
+
+    def failing(*args):
+        if next(calls) % 3 == 1:
+            raise np.linalg.LinAlgError
+        return fit(*args)
+
+    monkeypatch.setattr(affine, "from_gradients", failing)
+    assert_mean(run(RMHMC(eight_schools.model), 2000).get_samples()["tau"], 3.598)
+
+
+def test_a_chart_that_no_trial_could_repay_is_never_compiled():
+    times = torch.linspace(0, 1, 40)
+
+    def model():
+        length = pyro.sample("length", dist.LogNormal(-1.0, 0.1))
+        factor = torch.linalg.cholesky((-(times[:, None] - times).abs() / length).exp())
+        curve = factor @ pyro.sample("z", dist.Normal(torch.zeros(40), 1.0).to_event(1))
+        pyro.sample("y", dist.Normal(curve, 3.0).to_event(1), obs=times)
+
+    kernel = RMHMC(model)
+    mcmc = run(kernel, 10, warmup=1000)
+    assert diagnostic(mcmc, "metric") == "constant"
+    assert "gradients' work" in diagnostic(mcmc, "metrics left")["hierarchical"]
+    assert "hierarchical" not in kernel.compiled_model.ladder.geometries
+
+
+def grouped(rows):
+    scale, labels = pyro.sample("scale", dist.HalfNormal(1.0)), torch.arange(rows) % 10
+    effects = pyro.sample("effects", dist.Normal(0.0, scale).expand([10]).to_event(1))
+    noise = (pyro.sample("trend", dist.Normal(0.0, 1.0)) * torch.linspace(0, 1, rows)).exp()
+    pyro.sample("y", dist.Normal(effects[labels], noise).to_event(1), obs=1.0 * (labels > 4))
+
+
+def test_the_chart_for_the_priors_costs_the_same_for_any_number_of_rows():
+    def work(rows, priors_alone):
+        kernel = RMHMC(grouped)
+        kernel.setup(0, rows)
+        target = kernel.compiled_model.target
+        return estimate_work(
+            [Hierarchical().design(target, read_structure(target), priors_alone).values]
+        )
+
+    assert work(5000, True) == work(50, True)
+    assert work(5000, False) > 10 * work(50, False)
+
+
+def test_a_saturating_term_beside_scaled_effects_gets_a_chart():
+    spend, y = torch.rand(60, 4), torch.randn(60)
+
+    def model():
+        heights = pyro.sample("heights", dist.HalfNormal(1.0).expand([2, 4]).to_event(2))
+        z = pyro.sample("z", dist.Normal(torch.zeros(6), 1.0).to_event(1))
+        effects = pyro.sample("scale", dist.HalfNormal(1.0)) * z
+        mean = (heights[0] * spend).tanh() @ heights[1] + effects.repeat(10)
+        pyro.sample(
+            "y",
+            dist.Normal(mean + pyro.sample("base", dist.Normal(0.0, 1.0)), 1.0).to_event(1),
+            obs=y,
+        )
+
+    assert diagnostic(run(RMHMC(model, metric="hierarchical"), 10), "metric") == "hierarchical"
+
+
+def funnel():
+    v = pyro.sample("v", dist.Normal(0.0, 2.0))
+    pyro.sample("x", dist.Normal(0.0, (v / 2).exp()).expand([4]).to_event(1))
+
+
+@may_warn_of_failures
+def test_local_steps_reach_a_neck_that_no_chart_removes():
+    def depth(**changes):
+        mcmc = run(with_options(RMHMC(funnel, metric="constant"), **changes), 6000, warmup=1000)
+        return mcmc.get_samples()["v"], len(diagnostic(mcmc, "divergences"))
+
+    v, failures = depth()
+    assert_moments(v, 0.0, 2.0)
+    assert_mean(v < -4, 0.02275)
+    assert failures < depth(explicit_halvings=0)[1] / 3
+
+
+def test_a_slow_chain_takes_several_transitions_a_draw_unless_its_length_is_set():
+    def transitions(**options):
+        mcmc = run(RMHMC(funnel, metric="constant", **options), 10, warmup=1000)
+        return diagnostic(mcmc, "transitions a draw")
+
+    assert transitions() > 1
+    assert transitions(num_steps=5) == 1

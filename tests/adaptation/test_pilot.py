@@ -1,0 +1,104 @@
+"""Where chains start. False-alarm rates are in `kernels.monte_carlo`."""
+
+import dataclasses
+
+import pyro
+import pyro.distributions as dist
+import pytest
+import torch
+from pyro.infer import MCMC
+from pyro.infer.autoguide import init_to_value
+
+from pyro_riemann import RMHMC, ParallelMCMC
+from pyro_riemann.target.start import prior_draws
+from tests.kernels.monte_carlo import assert_moments
+from tests.kernels.runs import may_warn_of_failures
+
+
+def with_options(kernel, **changes):
+    kernel.settings.options = dataclasses.replace(kernel.settings.options, **changes)
+    return kernel
+
+
+def chains_of(kernel, runner=ParallelMCMC, chains=4, draws=20, **options):
+    mcmc = runner(kernel, draws, 300, num_chains=chains, disable_progbar=True, **options)
+    mcmc.run()
+    return mcmc.get_samples(group_by_chain=True)
+
+
+@pytest.fixture(autouse=True)
+def chains_run_in_turn(monkeypatch):
+    monkeypatch.setattr(torch.multiprocessing, "cpu_count", lambda: 1)
+
+
+def modes(log_weight, log_width):
+    """The mode at m = 1 has this weight, and thirty more coordinates of this width."""
+
+    def model():
+        m = pyro.sample("m", dist.Normal(0.0, 1.0).mask(False))
+        peaks = dist.Normal(torch.tensor([-1.0, 1.0]), 0.05).log_prob(m)
+        pyro.factor("modes", (torch.tensor([0.0, log_weight]) + peaks).logsumexp(0))
+        width = (log_width * (1 + m.clamp(-0.5, 0.5) * 2) / 2).exp()
+        pyro.sample("x", dist.Normal(0.0, width).expand([30]).to_event(1))
+
+    return model
+
+
+@pytest.mark.parametrize("runner", [ParallelMCMC, MCMC])
+def test_no_chain_stays_in_a_dense_mode_of_no_mass(runner):
+    """Its density is e^60 times the other's, and its mass e^-30 times."""
+    model = modes(-30.0, -3.0)
+    assert (chains_of(RMHMC(model), runner, chains=8)["m"] < 0).all()
+    assert (chains_of(with_options(RMHMC(model), pilot_runs=0), runner, chains=8)["m"] > 0).any()
+
+
+def test_two_chains_show_two_modes_that_both_hold_mass():
+    """Four pilots all fall on one side in one run of eight."""
+    model = modes(-1.0, -2.0)
+    sides = [chains_of(RMHMC(model), chains=2)["m"][:, -1] > 0 for _ in range(12)]
+    assert sum(one != other for one, other in sides) >= 7
+
+
+def test_a_start_or_a_strategy_that_the_user_gave_is_kept():
+    model, start = modes(-30.0, 0.0), {"m": torch.tensor(1.0), "x": torch.zeros(30)}
+    assert (chains_of(RMHMC(model), chains=1, initial_params=start)["m"] > 0).all()
+    assert (chains_of(RMHMC(model, init_strategy=init_to_value(values=start)))["m"] > 0).all()
+
+
+@may_warn_of_failures
+@pytest.mark.parametrize("unit", [1e2, 1e5])
+@pytest.mark.parametrize("runner", [ParallelMCMC, MCMC])
+def test_covariates_in_raw_units_under_a_vague_prior(runner, unit):
+    x = unit * (2 + torch.randn(100, 8))
+    y = torch.poisson(torch.full((100,), 20.0))
+
+    def model():
+        slopes = pyro.sample("slopes", dist.Normal(torch.zeros(8), 100.0).to_event(1))
+        pyro.sample("y", dist.Poisson(20 * (x @ slopes).exp()).to_event(1), obs=y)
+
+    covariance = (20 * x.T @ x).inverse()
+    for chain in chains_of(RMHMC(model), runner, draws=400)["slopes"]:
+        mean, sd = covariance @ x.T @ (y - 20), covariance.diagonal().sqrt()
+        assert ((chain.mean(0) - mean).abs() < 0.5 * sd).all()
+        assert ((chain.std(0) / sd - 1).abs() < 0.3).all()
+
+
+def test_only_proper_priors_give_candidates():
+    def draws(kernel):
+        kernel.setup(0)
+        return prior_draws(kernel.compiled_model.target, 200)
+
+    def half_flat():
+        pyro.factor("g", -(pyro.sample("flat", dist.Normal(500.0, 1.0).mask(False)) ** 2))
+        pyro.sample("proper", dist.Normal(500.0, 1.0))
+
+    def flat():
+        pyro.factor("f", -(pyro.sample("x", dist.Normal(0.0, 1.0).mask(False)) ** 2))
+
+    found = torch.tensor(draws(RMHMC(half_flat)))
+    assert found[:, 0].abs().max() <= 2
+    assert_moments(found[:, 1], 500.0, 1.0)
+    assert not len(draws(RMHMC(flat)))
+    kernel = RMHMC(potential_fn=lambda params: params["x"] ** 2)
+    kernel.initial_params = {"x": torch.tensor(1.0)}
+    assert not len(draws(kernel))
