@@ -24,6 +24,7 @@ class Sampler:
     ) -> None:
         settings, size = model.settings, model.target.sites.size
         self._model, self._flag, self.geometry = model, flag, geometry
+        self._rng = rng  # the engine holds only the address of its state
         self.hamiltonian: Hamiltonian = (
             Euclidean(model, geometry, flag, rng)
             if geometry.flat
