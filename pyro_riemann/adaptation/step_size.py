@@ -18,11 +18,15 @@ def averaged_step(state: State, parameters: SamplerParameters, bench: Bench) -> 
 
 
 def _max_halvings(state: State, metric: str, bench: Bench) -> int:
-    """An explicit step is not halved early in the search for its size, or if that is set."""
+    """An explicit step is not halved early in the search for its size, or if that is set.
+
+    Nor is it uncompiled, where hundreds of parts would take seconds.
+    """
     settings, options = bench.settings, bench.options
     if not bench.sampler(metric).geometry.flat:
         return options.implicit_halvings
-    if not (settings.transition.has_trajectories and settings.adapt_step_size):
+    adapts = settings.transition.has_trajectories and settings.adapt_step_size
+    if not (adapts and bench.model.target.compiled):
         return 0
     if not state.schedule:
         return options.explicit_halvings

@@ -63,8 +63,7 @@ def measured(
     """With the efficiency of a long window, where the sampler chooses its own trajectories."""
     options, settings = bench.options, bench.settings
     free = isinstance(settings.trajectory, NoUTurn) and settings.adapt_step_size
-    gaussian = parameters.transforms.misfit < options.gaussian_misfit
-    if not free or gaussian or window.length < options.draws_for_efficiency:
+    if not free or window.length < options.draws_for_efficiency:
         return state
     return state._replace(efficiency=window.efficiency(options.watched_coordinates))
 

@@ -13,9 +13,11 @@ from .state import DECLINED, DIVERGENT, NON_FINITE, OK, Point, System
 from .structs import Reals
 from .vectors import copy
 
-# An explicit step that is this finely divided, and accurate until its density ceases to be finite,
-# has met a wall. No division would pass that.
-_HALVINGS_FOR_A_WALL = 2
+# An explicit step that is this finely divided, and accurate but for one part, has met a jump in the
+# density or a wall. No division would remove those. A wall is a jump that has all but overflowed.
+_HALVINGS_FOR_A_JUMP = 2
+_ACCURATE_SHARE = 0.25
+_HEIGHT_OF_A_WALL = 1e10
 _WALL = -2
 
 
@@ -35,16 +37,27 @@ def _restore(system: System, saved: Reals, point: Point) -> None:
 
 @internal
 def _divided(system: System, point: Point, step_size: float, halvings: int) -> int:
+    """Whether it is OK is the same from either end."""
     lowest = highest = point.energy
-    for _ in range(1 << halvings):
-        status = call(system.whole_step, system, point, step_size / (1 << halvings))
+    parts, fine, limit = 1 << halvings, halvings >= _HALVINGS_FOR_A_JUMP, system.max_energy_range
+    jump = others = 0.0
+    for part in range(parts):
+        before = point.energy
+        status = call(system.whole_step, system, point, step_size / parts)
         system.whole_steps += 1.0
         if status != OK:
             return status
-        if system.max_energy_range < math.inf and not abs(point.energy) < math.inf:
-            return _WALL if halvings >= _HALVINGS_FOR_A_WALL else NON_FINITE
+        if limit == math.inf:
+            continue
+        change = abs(point.energy - before)
+        if not change < _HEIGHT_OF_A_WALL:
+            return _WALL if fine else NON_FINITE
         lowest, highest = min(lowest, point.energy), max(highest, point.energy)
-        if highest - lowest > system.max_energy_range:
+        # The error of an unstable step peaks at one of its ends.
+        if 0 < part < parts - 1 and change > jump:
+            jump, change = change, jump
+        others += change
+        if highest - lowest > limit and others > _ACCURATE_SHARE * limit:
             return DIVERGENT
     return OK
 

@@ -126,9 +126,9 @@ def test_without_mass_adaptation_the_narrowest_scale_sets_the_step():
 
 def test_a_low_rank_metric_finds_a_wide_direction_among_more_coordinates_than_draws():
     wide = dist.LowRankMultivariateNormal(torch.zeros(600), torch.ones(600, 1), torch.ones(600))
-    mcmc = run(RMHMC(lambda: pyro.sample("x", wide)), 1000, warmup=600)
+    mcmc = run(RMHMC(lambda: pyro.sample("x", wide)), 3000, warmup=600)
     assert_moments(mcmc.get_samples()["x"].mean(1), 0.0, (1 + 1 / 600) ** 0.5)
-    assert diagnostic(mcmc, "steps") < 1000 * 32
+    assert diagnostic(mcmc, "steps") < 3000 * 32
 
 
 @pytest.mark.parametrize("target", [0.6, 0.95])

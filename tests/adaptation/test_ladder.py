@@ -119,3 +119,16 @@ def test_a_slow_chain_takes_several_transitions_a_draw_unless_its_length_is_set(
 
     assert transitions() > 1
     assert transitions(num_steps=5) == 1
+
+
+@may_warn_of_failures
+@pytest.mark.parametrize("height", [1.0, 3.0])
+def test_local_steps_cross_a_jump_in_the_density(height):
+    def model():
+        x = pyro.sample("x", dist.Normal(0.0, 1.0))
+        pyro.factor("jump", torch.where(x > 1, height, 0.0))
+
+    above = 0.158655 * np.exp(height)
+    mcmc = run(RMHMC(model), 8000, warmup=1000)
+    assert_mean(mcmc.get_samples()["x"] > 1, above / (above + 0.841345))
+    assert len(diagnostic(mcmc, "divergences")) < 80

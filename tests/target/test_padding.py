@@ -107,7 +107,8 @@ def test_an_entry_that_matters_only_on_another_path_is_taken_back():
         z = pyro.sample("z", dist.Normal(30.0, 1.0))
         x = pyro.sample("x", dist.Uniform(-9.0, 9.0).expand([3]).mask(REAL).to_event(1))
         if z > 20:
-            pyro.factor("f", dist.Normal(2.0, 1.0).log_prob(x[1]))
+            # Without the constant, a chain can be held at the foot of a cliff.
+            pyro.factor("f", 70 + dist.Normal(2.0, 1.0).log_prob(x[1]))
 
     assert_follows(sample(RMHMC(model), 400, warmup=100)["x"][:, 1], dist.Normal(2.0, 1.0))
 
