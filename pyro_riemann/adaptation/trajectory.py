@@ -9,12 +9,17 @@ from .step_size import averaged_step, next_stage, tunes_step
 from .window import WindowStats
 
 
+def _length_is_free(bench: Bench) -> bool:
+    """The user has fixed neither the number of steps nor their size."""
+    return isinstance(bench.settings.trajectory, NoUTurn) and bench.settings.adapt_step_size
+
+
 def with_steps(parameters: SamplerParameters, bench: Bench, count: int) -> SamplerParameters:
     """With this many steps of a jittered size, unless the user has fixed their number or size."""
-    settings = bench.settings
-    if not (isinstance(settings.trajectory, NoUTurn) and settings.adapt_step_size):
+    if not _length_is_free(bench):
         return parameters
-    count, depth = min(count, 2**settings.max_tree_depth - 1), parameters.trajectory.max_depth
+    count = min(count, 2**bench.settings.max_tree_depth - 1)
+    depth = parameters.trajectory.max_depth
     return parameters._replace(trajectory=Static(depth, count, jitter=bench.options.jitter))
 
 
@@ -61,9 +66,8 @@ def measured(
     state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
 ) -> State:
     """With the efficiency of a long window, where the sampler chooses its own trajectories."""
-    options, settings = bench.options, bench.settings
-    free = isinstance(settings.trajectory, NoUTurn) and settings.adapt_step_size
-    if not free or window.length < options.draws_for_efficiency:
+    options = bench.options
+    if not _length_is_free(bench) or window.length < options.draws_for_efficiency:
         return state
     return state._replace(efficiency=window.efficiency(options.watched_coordinates))
 
