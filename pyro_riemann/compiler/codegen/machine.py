@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
 
 ENTRY = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 
@@ -46,7 +47,11 @@ class MachineCode:
         # Writing out a loop of fifty gathers can take LLVM ten seconds, and gains nothing.
         options.loop_unrolling = False
         with llvm.create_pass_builder(machine, options) as builder:
-            builder.getModulePassManager().run(module, builder)
+            passes = builder.getModulePassManager()
+            passes.run(module, builder)
+            # llvmlite's own `close` frees nothing here, and the passes hold 70 kB or more.
+            NewPassManager._dispose(passes)
+            passes.detach()
         engine = own(llvm.create_mcjit_compiler(module, machine))
         engine.finalize_object()
         self.prepare = engine.get_function_address("prepare")
