@@ -53,6 +53,8 @@ class Options:
     max_pilots: int = 12
     agreeing_pilots: int = 3
     pilot_work: float = 2e9
+    #: Two or more that all agree are enough once they have taken this many.
+    confirming_work: float = 3e8
     #: A shorter warm-up is a smoke test, and would mostly be its pilots.
     min_warmup_for_pilots: int = 100
     #: A pilot is dropped if its log mass is short by the first number, a share of 1 in 1,000, plus
@@ -81,6 +83,8 @@ class Options:
     #: Dual averaging's shrinkage after a large change of metric, and after a small one.
     wide_search: float = 0.08
     narrow_search: float = 0.25
+    #: Each failed transition raises the acceptance target.
+    heeds_failures: bool = True
     #: On a standard normal the best step is about this, times the dimension to the power -1/4.
     whitened_step: float = 0.7
     #: The optimal step of a random walk, times the root of the dimension (Roberts and Rosenthal).
@@ -92,7 +96,7 @@ class Options:
 
     #: A leapfrog step along which the energy ranges by more than this is halved, up to this many
     #: times. A tuned step's own error is seldom above 1, so even curvature costs nothing.
-    max_energy_range: float = 2.0
+    max_energy_range: float = 3.0
     explicit_halvings: int = 8
     #: In warm-up there are fewer, or a long stay in a neck would fit everything to that neck.
     warmup_halvings: int = 2
@@ -130,6 +134,9 @@ class Options:
     #: With a misfit this low over enough draws, more fitting can gain next to nothing.
     settled_misfit: float = 1.05
     settled_draws: int = 55
+    #: A nearly Gaussian fit is left as it is too, if a transition takes this many nanoseconds. Long
+    #: windows would then cost seconds, to measure a need for more transitions that cannot be met.
+    dear_transition: float = 2e6
 
     # Trajectories.
 
@@ -155,32 +162,37 @@ class Options:
     max_set_steps: int = 128
     least_mobility: float = 0.01
     #: Below the first mobility an explicit trajectory has turned before the slowest direction has
-    #: moved, and a least depth is set that aims at the second.
+    #: moved. The last stage tries a least depth that aims at the second, and keeps it if it pays.
     diffusing_mobility: float = 0.25
     explicit_mobility: float = 0.6
-    #: Where the last long window gave fewer effective draws a transition than this, among this many
-    #: of the slowest coordinates, each draw takes more transitions. Then 1,000 draws pass the
-    #: verdict. There are at most this many, of this many nanoseconds in all: 4 s for 1,000 draws.
-    wanted_efficiency: float = 0.25
+    #: A draw takes as many transitions as give an ESS of up to the first number, within the second
+    #: in nanoseconds. The lower aim lets 1,000 draws pass the verdict, at up to 4 s.
+    #: The higher leaves room for slow spells that warm-up has not seen, at the cost of a set-up.
+    efficiency_aims: tuple[tuple[float, float], ...] = ((0.4, 4e6), (0.75, 6e5))
+    max_transitions: int = 16
+    #: The ESS is that of this many of the slowest coordinates, in a window of at least this length.
     watched_coordinates: int = 8
     draws_for_efficiency: int = 150
-    max_transitions: int = 8
-    draw_work: float = 4e6
 
     # The choice of metric.
 
     #: Chains start in the fullest chart whose step takes no more than this many gradients' work and
     #: this many nanoseconds. Those come to a second or two in a run, as compiling another does.
-    affordable_gradients: float = 4.0
+    #: The second number is for the priors' chart: below it a centred model has a bare funnel.
+    affordable_gradients: tuple[float, float] = (4.0, 10.0)
     affordable_work: float = 40_000.0
     #: A dearer chart gets a trial if it would pay at this many steps for each unit of mobility, or
-    #: cost no more than this many times as much where the chain struggles. It is then kept if it
-    #: raises the mobility by this factor.
+    #: cost no more than this many times as much where the chain struggles, within this many
+    #: nanoseconds. It is then kept if it raises the mobility by this factor.
     steps_in_a_chart: float = 25.0
     rescue_allowance: float = 3.0
+    rescue_work: float = 1e7
     rescuing_gain: float = 2.0
-    #: A trial's transition may take this many times the incumbent's work.
+    #: The least mobility among many coordinates in one window is mostly noise below this.
+    credible_mobility: float = 0.1
+    #: A trial's transition may take this many times the incumbent's work, or this many doublings.
     trial_work: float = 8.0
+    shallowest_trial: int = 3
     #: No other metric is tried before the first share, and no implicit one before the second.
     first_trial_share: float = 0.15
     implicit_trial_share: float = 0.3
@@ -199,7 +211,8 @@ class Options:
     #: A cheaper metric is kept if it costs under this share. One window measures no finer.
     clear_saving: float = 0.7
     #: An implicit one is kept if it fails half as often and jumps at least the first share as far,
-    #: or jumps the second share as far with fewer failures than an untuned step size causes.
+    #: or jumps the second share as far with fewer failures than an untuned step size causes, for no
+    #: more than the rescue allowance of work for the same distance.
     safer_jump: float = 1 / 1.5
     longer_jump: float = 1.2
     trial_failures: float = 0.35

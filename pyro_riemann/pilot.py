@@ -132,7 +132,8 @@ class Pilot:
             best = max((x.log_mass for x in found), default=np.inf)
             holding = [x for x in found if x.log_mass >= best - margin]
             enough = count >= options.pilot_runs and len(holding) >= options.agreeing_pilots
-            if count >= chains and (enough or sum(x.work for x in found) > options.pilot_work):
+            budget = options.confirming_work if 1 < len(holding) == count else options.pilot_work
+            if count >= chains and (enough or sum(x.work for x in found) > budget):
                 break
         return holding
 

@@ -15,7 +15,10 @@ from .window import WindowStats
 
 
 class Performance(NamedTuple):
-    """How a metric did in one window. ``work`` is for a step, and ``steps`` for a transition."""
+    """How a metric did in one window. ``work`` is for a step, and ``steps`` for a transition.
+
+    Each iteration of an implicit step's solver counts as a step.
+    """
 
     flat: bool
     failure_rate: float
@@ -35,13 +38,19 @@ class Performance(NamedTuple):
             window.jump_distance,
             parameters.transforms.misfit if bench.size > 1 else 1.0,
             hamiltonian.work,
-            window.steps / window.length,
+            max(window.steps, window.iterations) / window.length,
         )
 
     @property
     def cost(self) -> float:
         """Under a flat metric, the work for a draw that has moved a set distance."""
         return self.work * self.steps / self.mobility
+
+    def bearable_cost(self, options: Options) -> float:
+        """The most that another metric's ``cost`` may be expected to be, for it to get a trial."""
+        cost = self.work * self.steps / max(self.mobility, options.credible_mobility)
+        rescue = min(options.rescue_allowance * cost, options.rescue_work)
+        return max(cost, rescue) if self.struggles(options) else cost
 
     def struggles(self, options: Options) -> bool:
         failing = self.failure_rate > options.troubling_failures
@@ -56,7 +65,8 @@ class Performance(NamedTuple):
             reach = self.jump_distance / old.jump_distance
             safer = self.failure_rate < old.failure_rate / 2 and reach > options.safer_jump
             longer = reach > options.longer_jump and self.failure_rate < options.trial_failures
-            return safer or longer
+            dearer = self.work * self.steps / (old.work * old.steps)
+            return safer or (longer and dearer < options.rescue_allowance * reach**2)
         if self.work < old.work:
             sound = not self.is_troubled(options) or old.struggles(options)
             return sound and self.cost < options.clear_saving * old.cost
@@ -75,10 +85,9 @@ def _explicit_candidate(state: State, now: Performance, metric: str, bench: Benc
     options, ladder = bench.options, bench.model.ladder
     rungs = [*ladder.charts, Constant.name]
     above, below = rungs[: rungs.index(metric)], rungs[rungs.index(metric) + 1 :]
-    allowance = options.rescue_allowance if now.struggles(options) else 1.0
     for name in above:
         hope = bench.step_work(name) * options.steps_in_a_chart
-        if name not in state.tried and hope < allowance * now.cost:
+        if name not in state.tried and hope < now.bearable_cost(options):
             return name
     work = bench.step_work(metric)
     costly = work > options.costly_chart * ladder.gradient_work + options.negligible_work
@@ -125,9 +134,8 @@ def _with_budget(trial: SamplerParameters, now: Performance, bench: Bench) -> Sa
     hamiltonian, options = bench.sampler(trial.metric).hamiltonian, bench.options
     if not hamiltonian.geometry.flat:
         return with_steps(trial, bench, options.trial_steps)
-    allowance = options.rescue_allowance if now.struggles(options) else 1.0
-    steps = min(allowance * now.cost, options.trial_work * now.work * now.steps) / hamiltonian.work
-    depth = max(math.ceil(math.log2(1 + steps)), options.first_depth)
+    work = min(now.bearable_cost(options), options.trial_work * now.work * now.steps)
+    depth = max(math.ceil(math.log2(1 + work / hamiltonian.work)), options.shallowest_trial)
     return trial._replace(trajectory=trial.trajectory._replace(max_depth=depth))
 
 
@@ -160,14 +168,13 @@ def reconsider(
     if metric != ran or state.is_early or window.length <= options.short_window:
         return afresh(state, parameters, bench, step)
     if len(schedule) == 1:
-        state, parameters = (
-            measured(state, window, parameters, bench),
-            lengthened(parameters, bench, window),
-        )
+        state, parameters = measured(state, window, bench), lengthened(parameters, bench, window)
     transforms = parameters.transforms
     enough = len(draws) >= options.settled_draws + 2 * len(transforms.affine.stretch)
     decided = room and not _candidate(state, now, metric, 1.0, bench)
-    if enough and decided and transforms.misfit < options.settled_misfit and not window.failures:
+    dear = now.work * now.steps > options.dear_transition
+    fits = transforms.misfit < (options.gaussian_misfit if dear else options.settled_misfit)
+    if enough and decided and fits and not window.failures:
         return coast(state, parameters, bench, step, now.steps)
     return next_stage(state, parameters, bench, step)
 

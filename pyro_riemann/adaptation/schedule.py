@@ -1,6 +1,5 @@
 """How warm-up is divided into stages, and the state that adapters pass on between them."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,14 @@ class Stage(NamedTuple):
     length: int
 
 
+class Mixing(NamedTuple):
+    """The least ESS, the least mobility, and the steps, each for one transition."""
+
+    efficiency: float
+    mobility: float
+    steps: float
+
+
 class State(NamedTuple):
     """``stage`` is under way, or None after warm-up, and the rest of the ``schedule`` follows.
 
@@ -24,8 +31,8 @@ class State(NamedTuple):
     and its last draws had this ``spread``.
 
     ``tried`` names the metrics so far, and ``left`` pairs those given up with the reason. During a
-    trial, ``incumbent`` holds the parameters and the performance to beat. ``efficiency`` is the
-    least ESS a transition, once it has been measured.
+    trial, ``incumbent`` holds the parameters and the performance to beat. ``mixing`` is that
+    of the last long window.
     """
 
     stage: Stage | None
@@ -42,7 +49,7 @@ class State(NamedTuple):
     left: tuple[tuple[str, str], ...] = ()
     incumbent: tuple[SamplerParameters, Any] | None = None
     settled: bool = False
-    efficiency: float = math.inf
+    mixing: Mixing | None = None
     history: tuple[WindowStats, ...] = ()
 
     @property

@@ -4,7 +4,7 @@ import math
 
 from ..sampler.parameters import NoUTurn, SamplerParameters, Static
 from .bench import Bench
-from .schedule import Adapted, Stage, State
+from .schedule import Adapted, Mixing, Stage, State
 from .step_size import averaged_step, next_stage, tunes_step
 from .window import WindowStats
 
@@ -32,7 +32,8 @@ def lengthened(
         return parameters
     mobility = max(window.mobility, options.least_mobility)
     if bench.sampler(parameters.metric).geometry.flat:
-        if not isinstance(trajectory, NoUTurn) or mobility > options.diffusing_mobility:
+        free = _length_is_free(bench) and window.length >= options.draws_for_efficiency
+        if not free or mobility > options.diffusing_mobility:
             return parameters
         wanted = min(steps * math.sqrt(options.explicit_mobility / mobility), options.max_set_steps)
         depth = round(math.log2(1 + wanted))
@@ -52,24 +53,34 @@ def coast(
     return next_stage(state, parameters, bench, step, depth=max(round(math.log2(1 + steps)) - 1, 1))
 
 
-def _transitions(
-    state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
-) -> int:
-    """As many for each draw as make a run of the usual length enough, if those are cheap."""
-    options, hamiltonian = bench.options, bench.sampler(parameters.metric).hamiltonian
-    affordable = options.draw_work / (hamiltonian.work * max(window.steps / window.length, 1.0))
-    wanted = options.wanted_efficiency / max(state.efficiency, 1e-6)
-    return max(int(min(wanted + 0.5, affordable, options.max_transitions)), 1)
-
-
-def measured(
-    state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
-) -> State:
-    """With the efficiency of a long window, where the sampler chooses its own trajectories."""
+def measured(state: State, window: WindowStats, bench: Bench) -> State:
+    """With the mixing of a long window, where the sampler chooses its own trajectories."""
     options = bench.options
     if not _length_is_free(bench) or window.length < options.draws_for_efficiency:
         return state
-    return state._replace(efficiency=window.efficiency(options.watched_coordinates))
+    efficiency = window.efficiency(options.watched_coordinates)
+    return state._replace(mixing=Mixing(efficiency, window.mobility, window.steps / window.length))
+
+
+def _for_sampling(
+    before: Mixing, window: WindowStats, parameters: SamplerParameters, bench: Bench
+) -> SamplerParameters:
+    """With a least depth only if it has paid, and enough transitions for each draw.
+
+    No length helps a coordinate that the energy holds back, such as a funnel's scale.
+    """
+    options, trajectory = bench.options, parameters.trajectory
+    efficiency, steps = max(before.efficiency, 1e-6), max(window.steps / window.length, 1.0)
+    if isinstance(trajectory, NoUTurn) and trajectory.min_depth:
+        gain = window.mobility / before.mobility
+        if gain > steps / before.steps:
+            efficiency *= gain
+        else:
+            steps, trajectory = before.steps, trajectory._replace(min_depth=0)
+    work = bench.sampler(parameters.metric).hamiltonian.work * steps
+    count = max(min(aim / efficiency, most / work) for aim, most in options.efficiency_aims)
+    transitions = max(int(min(count, options.max_transitions)), 1)
+    return parameters._replace(trajectory=trajectory, transitions=transitions)
 
 
 def finish(
@@ -97,5 +108,6 @@ def finish(
             points = 2 ** max(math.ceil(math.log2(trajectory.max_length / step)), 2)
             step = min(step, options.overshoot * trajectory.max_length / points)
         step = max(step, settings.min_stepsize)
-    parameters = parameters._replace(transitions=_transitions(state, window, parameters, bench))
+    if state.mixing is not None:
+        parameters = _for_sampling(state.mixing, window, parameters, bench)
     return next_stage(state.counted(), parameters, bench, step)

@@ -17,7 +17,7 @@ class WindowStats:
         self._kept: list[np.ndarray] = []
         self._energies: list[np.ndarray] = []
         self.length, self.seen = length, 0
-        self.steps = self.failures = self.non_finite = self.moves = 0
+        self.steps = self.iterations = self.failures = self.non_finite = self.moves = 0
         self._jumps, self._last = np.zeros(size), np.zeros((0, size))
 
     def add(self, draws: np.ndarray, records: np.ndarray) -> None:
@@ -31,6 +31,7 @@ class WindowStats:
         self.failures += int(np.count_nonzero((status != OK) & (status != NON_FINITE)))
         self.non_finite += int(np.count_nonzero(status == NON_FINITE))
         self.steps += int(records["steps"].sum())
+        self.iterations += int(records["iterations"].sum())
         self.moves += int(records["accepted"].sum())
 
     @property
@@ -52,9 +53,13 @@ class WindowStats:
 
     @np.errstate(all="ignore")
     def efficiency(self, coordinates: int) -> float:
-        """The least bulk or tail ESS a transition, among so many least mobile coordinates."""
+        """The least ESS a transition, among so many least mobile coordinates.
+
+        A window holds few tail draws, so their ESS is averaged with the bulk's on a log scale.
+        """
         series = np.concatenate(self._kept)[:, np.argsort(self._mobilities())[:coordinates]]
-        return float(np.nan_to_num(convergence(series[None])[1:]).min()) / self.length
+        _, bulk, tail = convergence(series[None])
+        return float(np.nan_to_num(np.fmin(bulk, np.sqrt(bulk * tail))).min()) / self.length
 
     @property
     def draws(self) -> np.ndarray:

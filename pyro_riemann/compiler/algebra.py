@@ -6,7 +6,7 @@ Simplifying here, before ``torch.func`` sees a graph, keeps its derivatives smal
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from .views import (
     permute,
     reshape,
     restrict,
+    transpose,
     varying_axes,
     view,
 )
@@ -275,6 +276,20 @@ def _untransposed(matrices: Node) -> Node:
     return reshape(matrices.args[0], matrices.shape) if matrices.args else matrices
 
 
+def is_one_matrix(matrices: Node) -> bool:
+    return all(axis >= len(matrices.shape) - 2 for axis in varying_axes(matrices))
+
+
+def side_by_side(operation: Callable[[Node, Node], Node], one: Node, many: Node) -> Node:
+    """A linear ``operation`` of one matrix on a batch, as one call on all the batch's columns."""
+    rank = len(one.shape)
+    batch = np.broadcast_shapes(one.shape[:-2], many.shape[:-2])
+    (inner, columns), count = many.shape[-2:], math.prod(batch)
+    wide = transpose(reshape(transpose(batched(many, batch)), (count * columns, inner)))
+    result = transpose(operation(restrict(one, (rank - 2, rank - 1)), wide))
+    return transpose(reshape(result, (*batch, columns, one.shape[-2])))
+
+
 def matmul(x: Node, y: Node) -> Node:
     """The product of matrices, or of batches of them."""
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
@@ -283,6 +298,10 @@ def matmul(x: Node, y: Node) -> Node:
     if rows * inner * columns <= SMALL_PRODUCT or inner == 1 or rows == columns == 1:
         left, right = reshape(x, (*x.shape, 1)), reshape(y, (*y.shape[:-2], 1, inner, columns))
         return reduce("sum", left * right, [len(batch) + 1])
+    if math.prod(batch) > 1 and is_one_matrix(x):
+        return side_by_side(matmul, x, y)
+    if math.prod(batch) > 1 and is_one_matrix(y):
+        return transpose(side_by_side(matmul, transpose(y), transpose(x)))
     for side, operand in enumerate((x, y)):
         scalar, rest = split_scalar(operand)
         if scalar is not None and operand.size >= math.prod(shape):

@@ -7,8 +7,9 @@ from scipy import sparse
 from scipy.sparse import csr_array as Pattern
 
 from .algebra import take
-from .derivatives import jvp
-from .node import Node, ancestors, constant, contents
+from .derivatives import jvp, substitute
+from .linearity import exchange
+from .node import Node, ancestors, constant, contents, variable
 from .primitives import FLAT, POINTWISE
 from .sparse_matrix import SparseMatrix
 from .strides import positions
@@ -126,7 +127,13 @@ def compressed(output: Node, leaf: Node, colours: np.ndarray) -> Node:
     count = int(colours.max()) + 1
     if count * max(x.size for x in ancestors([output]) if x.stage) > MAX_ENTRIES:
         raise TooDense
-    return jvp(output, leaf, constant(colours == np.arange(count)[:, None]))
+    directions, used = constant(colours == np.arange(count)[:, None]), colours >= 0
+    if used.all():
+        return jvp(output, leaf, directions)
+    # Whatever depends on the other columns alone then has no derivative, rather than one of zero.
+    moving = variable("moving", leaf.shape)
+    change = jvp(exchange(output, leaf, used, moving), moving, directions)
+    return substitute([change], {moving: leaf})[0]
 
 
 def jacobian(output: Node, leaf: Node, columns: np.ndarray) -> SparseMatrix:

@@ -88,6 +88,7 @@ class _Search:
             for i in [0] if node.op in ("square", "cumsum") else linear_arguments(node):
                 carried |= args[i].carried
         residual = any(arg.residual for arg in args) or (node.op == "add" and data)
+        residual = residual and bool(carried)
         prediction = any(arg.prediction for arg in args) or (node.op == "matmul" and data)
         return _Role(depends, carried, residual, prediction)
 
@@ -99,7 +100,7 @@ def find_split(
     factors: Sequence[Node],
     likelihoods: Sequence[Node],
 ) -> tuple[Split, Split]:
-    """The split for all products, and that for those outside the likelihood's predictors.
+    """The split for all products, and that for those in the priors.
 
     ``owners`` holds each prior's own coordinates.
 
@@ -120,8 +121,12 @@ def find_split(
     ]
     products = sorted(search.products.items(), key=lambda item: -item[1].bit_count()) + bent
     whole = _choose(products, position.size)
-    part = _choose([x for x in products if x[0][1] != "likelihood"], position.size)
-    return whole, part._replace(held=(whole.scales | whole.carried) & ~(part.scales | part.carried))
+    part, predictors = (
+        _choose([x for x in products if x[0][1] == kind], position.size)
+        for kind in ("prior", "likelihood")
+    )
+    held = (whole.scales | predictors.carried) & ~(part.scales | part.carried)
+    return whole, part._replace(held=held)
 
 
 def _choose(products: Sequence[tuple[tuple[int, str], int]], size: int) -> Split:

@@ -84,8 +84,12 @@ class Ladder:
     def first(self) -> str:
         """The fullest chart that costs no more than a chart usually saves."""
         options = self._settings.options
-        budget = options.affordable_gradients * self.gradient_work + options.affordable_work
-        affordable = (x for x in self.charts if self.step_work(x) <= budget and self.geometry(x))
+
+        def budget(name: str) -> float:
+            gradients = options.affordable_gradients[name == PRIORS_ALONE]
+            return gradients * self.gradient_work + options.affordable_work
+
+        affordable = (x for x in self.charts if self.step_work(x) <= budget(x) and self.geometry(x))
         return next(affordable, Constant.name)
 
     def geometry(self, name: str) -> Geometry | None:

@@ -34,7 +34,7 @@ class Sampler:
             target=settings.acceptance_target(size),
             smallest=settings.min_stepsize,
             largest=settings.max_stepsize,
-            max_caution=settings.transition.max_caution,
+            max_caution=settings.transition.max_caution * settings.options.heeds_failures,
         )
         load(transitions.place, transitions.advance)
         record, generator = state.TransitionInfo(), rng.bit_generator.ctypes

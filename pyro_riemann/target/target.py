@@ -16,6 +16,7 @@ from ..compiler.least_squares import shorten_sums
 from ..compiler.node import Node
 from ..compiler.primitives import Untraceable
 from ..compiler.repeats import tabulate_repeats
+from ..compiler.selection import select_early
 from ..compiler.strong_zeros import with_strong_zeros
 from .comparison import has_gradient, has_torchs_gradient, wrong_factor
 from .density import Density, Evaluation
@@ -141,7 +142,7 @@ class Target:
     def fast_energy(self) -> Node:
         """The same function as ``energy``, with less work but less of the model's structure."""
         assert self.energy is not None
-        return tabulate_repeats(shorten_sums(self.energy, self.position))
+        return select_early(tabulate_repeats(shorten_sums(self.energy, self.position)))
 
     @cached_property
     def live_value(self) -> Function:

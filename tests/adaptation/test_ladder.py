@@ -43,13 +43,12 @@ def test_a_fit_that_fails_keeps_the_last_one(monkeypatch):
 
 
 def test_a_chart_that_no_trial_could_repay_is_never_compiled():
-    times = torch.linspace(0, 1, 40)
+    times = torch.linspace(0, 1, 200)
 
     def model():
-        length = pyro.sample("length", dist.LogNormal(-1.0, 0.1))
-        factor = torch.linalg.cholesky((-(times[:, None] - times).abs() / length).exp())
-        curve = factor @ pyro.sample("z", dist.Normal(torch.zeros(40), 1.0).to_event(1))
-        pyro.sample("y", dist.Normal(curve, 3.0).to_event(1), obs=times)
+        scale = pyro.sample("scale", dist.LogNormal(-3.0, 0.1))
+        steps = scale * pyro.sample("z", dist.Normal(torch.zeros(200), 1.0).to_event(1))
+        pyro.sample("y", dist.Normal(steps.cumsum(0), 3.0).to_event(1), obs=times)
 
     kernel = RMHMC(model)
     mcmc = run(kernel, 10, warmup=1000)
@@ -132,3 +131,33 @@ def test_local_steps_cross_a_jump_in_the_density(height):
     mcmc = run(RMHMC(model), 8000, warmup=1000)
     assert_mean(mcmc.get_samples()["x"] > 1, above / (above + 0.841345))
     assert len(diagnostic(mcmc, "divergences")) < 80
+
+
+@pytest.mark.parametrize("family", [dist.Normal, dist.Gumbel])
+def test_the_chart_for_the_priors_leaves_out_what_only_the_likelihood_scales(family):
+    def model():
+        scales = pyro.sample("scales", dist.HalfNormal(torch.ones(4)).to_event(1))
+        centred = pyro.sample("centred", dist.Normal(torch.zeros(5), scales[0]).to_event(1))
+        factor = torch.linalg.cholesky(torch.eye(30) + scales[1])
+        curve = scales[2] * factor @ pyro.sample("z", dist.Normal(torch.zeros(30), 1).to_event(1))
+        mean = pyro.sample("base", dist.Normal(0.0, 1.0)) + curve + centred.repeat(6)
+        pyro.sample("y", family(mean, scales[3]).to_event(1), obs=torch.linspace(0, 1, 30))
+
+    kernel = RMHMC(model)
+    kernel.setup(0)
+    target = kernel.compiled_model.target
+    order = Hierarchical().design(target, read_structure(target), True).shape.order
+    assert target.sites.owning(np.isin(np.arange(40), order)) == ["base", "centred"]
+
+
+def test_a_centred_gaussian_process_starts_in_its_chart():
+    times = torch.linspace(0, 1, 40)
+
+    def model():
+        length, scale = pyro.sample("scales", dist.LogNormal(-torch.ones(2), 0.5).to_event(1))
+        covariance = scale**2 * (-(times[:, None] - times).abs() / length).exp()
+        pyro.sample("curve", dist.MultivariateNormal(torch.zeros(40), covariance))
+
+    mcmc = run(RMHMC(model), 1500)
+    assert diagnostic(mcmc, "metric") == "hierarchical"
+    assert_moments(mcmc.get_samples()["scales"].log(), -1.0, 0.5)

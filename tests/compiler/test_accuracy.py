@@ -86,3 +86,14 @@ def test_a_kink_takes_its_derivative_from_the_right():
     leaf, (output,) = trace(lambda x: x[0].abs() + x[1].relu() + x[2].clamp(max=0.0), np.ones(3))
     slope = build([leaf], [derivatives.gradient(output, leaf)]).instance()
     assert list(slope(np.zeros(3))) == [1.0, 1.0, 0.0]
+
+
+def test_many_powers_at_once_have_torchs_special_values():
+    special = [0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 0.5, -0.5, 1e-200, np.inf, -np.inf, np.nan]
+    pairs = np.reshape(np.meshgrid(special, special), (2, -1))
+    pairs = np.hstack([pairs, [10 ** _RNG.uniform(-20, 20, 200), _RNG.normal(0, 5, 200)]])
+
+    def power(x):
+        return x[0] ** x[1]
+
+    np.testing.assert_allclose(compiled(power, pairs)(pairs), eager(power, pairs), 2e-13)

@@ -8,6 +8,8 @@ from pyro_riemann.compiler import derivatives
 from pyro_riemann.compiler.function import build
 from pyro_riemann.compiler.node import ancestors
 from pyro_riemann.compiler.repeats import tabulate_repeats
+from pyro_riemann.compiler.selection import select_early
+from pyro_riemann.compiler.sparsity import jacobian
 
 from .rig import assert_agrees, assert_close, eager, eager_pull, trace
 
@@ -52,3 +54,44 @@ def test_lgamma_is_taken_once_for_each_distinct_count():
     point, function = POINTS[0][:4], build([leaf], [output, derivatives.gradient(output, leaf)])
     expected = np.append(eager(total, point), eager_pull(total, point, np.ones(1)))
     assert_close(function.instance()(point), expected)
+
+
+def test_only_the_entries_that_are_picked_get_their_logarithm():
+    picks = torch.arange(40)[:, None] ** 2 % 6
+
+    def total(x):
+        weights = x.reshape(40, 6).exp()
+        shares = weights / weights.sum(-1, keepdim=True)
+        return shares.clamp(1e-3, 0.6).log().gather(1, picks).sum()
+
+    leaf, (output,) = trace(total, EXAMPLE)
+    output = select_early(output)
+    sizes = {node.op: node.size for node in ancestors([output])}
+    assert (sizes["log"], sizes["exp"]) == (40, 240)
+    point, function = POINTS[0], build([leaf], [output, derivatives.gradient(output, leaf)])
+    expected = np.append(eager(total, point), eager_pull(total, point, np.ones(1)))
+    assert_close(function.instance()(point), expected)
+
+
+def test_one_matrix_meets_a_whole_batch_in_one_call():
+    def products(x):
+        one = x[:144].reshape(12, 12).tril() / 10 + torch.eye(12)
+        many = x[:216].reshape(2, 1, 12, 9).expand(2, 3, 12, 9) * x[-3:, None, None]
+        solved = torch.linalg.solve_triangular(one, many, upper=False)
+        return torch.bmm(one.expand(6, 12, 12), solved.flatten(0, 1)), solved.mT @ one.expand(
+            3, 12, 12
+        )
+
+    nodes = ancestors(assert_agrees(products, EXAMPLE, POINTS))
+    assert {node.shape[0] for node in nodes if node.op == "solve"} == {1}
+
+
+def test_a_jacobian_takes_no_derivative_of_what_its_columns_leave_fixed():
+    def path(x):
+        return torch.linalg.cholesky(torch.eye(30) + x[0].exp()) @ x[1:]
+
+    leaf, (output,) = trace(path, EXAMPLE[:31])
+    values = jacobian(output, leaf, np.arange(1, 31)).values
+    assert max(node.size for node in ancestors([values])) <= 31 * 30
+    expected = torch.linalg.cholesky(torch.eye(30) + np.exp(POINTS[0][0]))
+    assert_close(build([leaf], [values]).instance()(POINTS[0][:31]), expected.flatten(), 1e-6)

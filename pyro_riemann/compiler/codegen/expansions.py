@@ -16,6 +16,8 @@ from ..views import flatten, narrow, reshape
 _BERNOULLI = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 1307674368000)
 _RECURRENCE = 12
 _FACTORS = 8
+# Fewer powers than this are left to the C library. So are whole numbers, which must be exact.
+_MANY_POWERS = 32
 
 absolute = functools.partial(apply, "magnitude")
 
@@ -48,6 +50,15 @@ def _sigmoid(x: Node) -> Node:
 def _tanh(x: Node) -> Node:
     less_one = apply("expm1", absolute(x) * -2.0)
     return where(lt(x, 0.0), less_one, -less_one) / (less_one + 2.0)
+
+
+def _power(base: Node, exponent: Node) -> Node:
+    """Through exp and log, which vectorise. A negative base needs a whole exponent."""
+    size = absolute(base)
+    result = where(either(eq(exponent, 0.0), eq(size, 1.0)), 1.0, exp(exponent * log(size)))
+    whole, even = (eq(apply("floor", x), x) for x in (exponent, exponent * 0.5))
+    otherwise = where(eq(size, math.inf), result, math.nan)
+    return where(lt(base, 0.0), where(even, result, where(whole, -result, otherwise)), result)
 
 
 def _polygamma(order: Node, x: Node) -> Node:
@@ -112,6 +123,8 @@ def expand(outputs: Sequence[Node]) -> list[Node]:
             new[node] = reshape(_total(node.args[0], new), node.shape)
         elif node.op == "where" and magnitude_of(node):
             new[node] = absolute(args[2])
+        elif node.op == "pow" and node.size >= _MANY_POWERS and not node.is_stepwise:
+            new[node] = _power(*args)
         elif node.op in _EXPANSIONS:
             new[node] = _EXPANSIONS[node.op](*args)
         elif node.op == "foreign":

@@ -42,8 +42,9 @@ class MachineCode:
         machine = own(target.create_target_machine(cpu=cpu, features=features, jit=True))
         module = own(llvm.parse_assembly(text, context))
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
-        options.loop_vectorization = options.slp_vectorization = True
+        # The code is flat loops, which a higher level takes longer over and makes no faster.
+        options = llvm.create_pipeline_tuning_options(speed_level=1)
+        options.loop_vectorization = options.loop_interleaving = True
         # Writing out a loop of fifty gathers can take LLVM ten seconds, and gains nothing.
         options.loop_unrolling = False
         with llvm.create_pass_builder(machine, options) as builder:

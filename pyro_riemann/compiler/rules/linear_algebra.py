@@ -1,10 +1,12 @@
 """Rules for products, Cholesky factors, solves and determinants."""
 
+import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..algebra import apply, make, matmul, reduce, take, where
+from ..algebra import apply, is_one_matrix, make, matmul, reduce, side_by_side, take, where
 from ..node import Node, constant
 from ..views import batched, narrow, reshape, transpose
 from .elementwise import absolute, lt, ne
@@ -41,6 +43,8 @@ def solve(a: Node, b: Node, upper: bool, left: bool = True, unitriangular: bool 
     if not a.stage and b.stage:
         return matmul(solve(a, constant(np.eye(size)), upper), b)
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    if math.prod(batch) > 1 and is_one_matrix(a):
+        return side_by_side(partial(solve, upper=upper), a, b)
     a, b = batched(a, batch), batched(b, batch)
     return reshape(make("solve", b.shape, (a, b), upper), batch + b.shape[1:])
 
