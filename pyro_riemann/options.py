@@ -170,7 +170,8 @@ class Options:
     #: The higher leaves room for slow spells that warm-up has not seen, at the cost of a set-up.
     efficiency_aims: tuple[tuple[float, float], ...] = ((0.4, 4e6), (0.75, 6e5))
     max_transitions: int = 16
-    #: The ESS is that of this many of the slowest coordinates, in a window of at least this length.
+    #: The ESS is that of this many of the slowest coordinates, over the last windows that are
+    #: this long. A trial is shorter, so they are all under one metric.
     watched_coordinates: int = 8
     draws_for_efficiency: int = 150
 

@@ -10,7 +10,7 @@ from .bench import Bench
 from .mass_matrix import entered, refitted
 from .schedule import Adapted, Stage, State
 from .step_size import afresh, averaged_step, next_stage
-from .trajectory import coast, lengthened, measured, with_steps
+from .trajectory import coast, lengthened, with_steps
 from .window import WindowStats
 
 
@@ -153,7 +153,9 @@ def reconsider(
     """Refit the metric, or change it if another has won a trial or is worth one."""
     options, ran, draws = bench.options, parameters.metric, window.draws
     step, now = averaged_step(state, parameters, bench), Performance.of(window, parameters, bench)
-    state, parameters, now = _judged(state.counted(), parameters, now, options)
+    long = window.length >= options.draws_for_efficiency
+    state = state.counted()._replace(history=(*state.history, window) if long else ())
+    state, parameters, now = _judged(state, parameters, now, options)
     schedule, metric = state.schedule, parameters.metric
     room = len(schedule) > 1 and schedule[0].length >= 1.5 * options.trial_length
     while room and (name := _candidate(state, now, metric, state.progress, bench)):
@@ -168,7 +170,7 @@ def reconsider(
     if metric != ran or state.is_early or window.length <= options.short_window:
         return afresh(state, parameters, bench, step)
     if len(schedule) == 1:
-        state, parameters = measured(state, window, bench), lengthened(parameters, bench, window)
+        parameters = lengthened(parameters, bench, window)
     transforms = parameters.transforms
     enough = len(draws) >= options.settled_draws + 2 * len(transforms.affine.stretch)
     decided = room and not _candidate(state, now, metric, 1.0, bench)

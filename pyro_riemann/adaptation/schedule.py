@@ -15,14 +15,6 @@ class Stage(NamedTuple):
     length: int
 
 
-class Mixing(NamedTuple):
-    """The least ESS, the least mobility, and the steps, each for one transition."""
-
-    efficiency: float
-    mobility: float
-    steps: float
-
-
 class State(NamedTuple):
     """``stage`` is under way, or None after warm-up, and the rest of the ``schedule`` follows.
 
@@ -31,8 +23,8 @@ class State(NamedTuple):
     and its last draws had this ``spread``.
 
     ``tried`` names the metrics so far, and ``left`` pairs those given up with the reason. During a
-    trial, ``incumbent`` holds the parameters and the performance to beat. ``mixing`` is that
-    of the last long window.
+    trial, ``incumbent`` holds the parameters and the performance to beat. ``history`` holds
+    the earlier windows that an adapter will look at again.
     """
 
     stage: Stage | None
@@ -49,7 +41,6 @@ class State(NamedTuple):
     left: tuple[tuple[str, str], ...] = ()
     incumbent: tuple[SamplerParameters, Any] | None = None
     settled: bool = False
-    mixing: Mixing | None = None
     history: tuple[WindowStats, ...] = ()
 
     @property

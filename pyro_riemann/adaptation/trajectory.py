@@ -1,12 +1,13 @@
 """How long trajectories are, where warm-up knows better than the no-U-turn rule."""
 
 import math
+from collections.abc import Sequence
 
 from ..sampler.parameters import NoUTurn, SamplerParameters, Static
 from .bench import Bench
-from .schedule import Adapted, Mixing, Stage, State
+from .schedule import Adapted, Stage, State
 from .step_size import averaged_step, next_stage, tunes_step
-from .window import WindowStats
+from .window import WindowStats, efficiency
 
 
 def _length_is_free(bench: Bench) -> bool:
@@ -27,7 +28,7 @@ def lengthened(
     parameters: SamplerParameters, bench: Bench, window: WindowStats
 ) -> SamplerParameters:
     """With enough steps to move the slowest coordinate, if that only diffuses."""
-    options, trajectory, steps = bench.options, parameters.trajectory, window.steps / window.length
+    options, trajectory, steps = bench.options, parameters.trajectory, window.mean_steps
     if window.length < options.draws_for_mobility or window.non_finite:
         return parameters
     mobility = max(window.mobility, options.least_mobility)
@@ -49,36 +50,28 @@ def coast(
     """The fit is done: up to the last stage, trajectories of half as many ``steps`` will do."""
     *windows, last = state.schedule
     merged = Stage(sum(stage.length for stage in windows))
-    state = state._replace(settled=True, schedule=(merged, last))
+    state = state._replace(settled=True, history=(), schedule=(merged, last))
     return next_stage(state, parameters, bench, step, depth=max(round(math.log2(1 + steps)) - 1, 1))
 
 
-def measured(state: State, window: WindowStats, bench: Bench) -> State:
-    """With the mixing of a long window, where the sampler chooses its own trajectories."""
-    options = bench.options
-    if not _length_is_free(bench) or window.length < options.draws_for_efficiency:
-        return state
-    efficiency = window.efficiency(options.watched_coordinates)
-    return state._replace(mixing=Mixing(efficiency, window.mobility, window.steps / window.length))
-
-
 def _for_sampling(
-    before: Mixing, window: WindowStats, parameters: SamplerParameters, bench: Bench
+    windows: Sequence[WindowStats], parameters: SamplerParameters, bench: Bench
 ) -> SamplerParameters:
     """With a least depth only if it has paid, and enough transitions for each draw.
 
     No length helps a coordinate that the energy holds back, such as a funnel's scale.
     """
-    options, trajectory = bench.options, parameters.trajectory
-    efficiency, steps = max(before.efficiency, 1e-6), max(window.steps / window.length, 1.0)
+    options, trajectory, (before, last) = bench.options, parameters.trajectory, windows[-2:]
+    gain = 1.0
     if isinstance(trajectory, NoUTurn) and trajectory.min_depth:
-        gain = window.mobility / before.mobility
-        if gain > steps / before.steps:
-            efficiency *= gain
+        windows = windows[:-1]
+        if last.mobility / last.mean_steps > before.mobility / before.mean_steps:
+            gain = last.mobility / before.mobility
         else:
-            steps, trajectory = before.steps, trajectory._replace(min_depth=0)
-    work = bench.sampler(parameters.metric).hamiltonian.work * steps
-    count = max(min(aim / efficiency, most / work) for aim, most in options.efficiency_aims)
+            last, trajectory = before, trajectory._replace(min_depth=0)
+    found = gain * efficiency(windows, options.watched_coordinates)
+    work = bench.sampler(parameters.metric).hamiltonian.work * last.mean_steps
+    count = max(min(aim / found, most / work) for aim, most in options.efficiency_aims)
     transitions = max(int(min(count, options.max_transitions)), 1)
     return parameters._replace(trajectory=trajectory, transitions=transitions)
 
@@ -108,6 +101,6 @@ def finish(
             points = 2 ** max(math.ceil(math.log2(trajectory.max_length / step)), 2)
             step = min(step, options.overshoot * trajectory.max_length / points)
         step = max(step, settings.min_stepsize)
-    if state.mixing is not None:
-        parameters = _for_sampling(state.mixing, window, parameters, bench)
-    return next_stage(state.counted(), parameters, bench, step)
+    if _length_is_free(bench) and state.history:
+        parameters = _for_sampling((*state.history, window), parameters, bench)
+    return next_stage(state.counted()._replace(history=()), parameters, bench, step)

@@ -1,5 +1,7 @@
 """What is remembered of one stage's transitions."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..convergence import convergence
@@ -18,13 +20,13 @@ class WindowStats:
         self._energies: list[np.ndarray] = []
         self.length, self.seen = length, 0
         self.steps = self.iterations = self.failures = self.non_finite = self.moves = 0
-        self._jumps, self._last = np.zeros(size), np.zeros((0, size))
+        self.jumps, self._last = np.zeros(size), np.zeros((0, size))
 
     def add(self, draws: np.ndarray, records: np.ndarray) -> None:
         self._kept.append(draws[-self.seen % self._series_stride :: self._series_stride].copy())
         self.seen += len(draws)
         jumps = np.diff(np.concatenate([self._last, draws]), axis=0)
-        self._jumps += np.einsum("ij,ij->j", jumps, jumps)
+        self.jumps += np.einsum("ij,ij->j", jumps, jumps)
         self._last = draws[-1:].copy()
         self._energies.append(records["energy"][[0, -1]])
         status = records["status"]
@@ -35,32 +37,42 @@ class WindowStats:
         self.moves += int(records["accepted"].sum())
 
     @property
+    def mean_steps(self) -> float:
+        return max(self.steps / self.length, 1.0)
+
+    @property
     def energy_drop(self) -> float:
         return float(self._energies[0][0] - self._energies[-1][1])
 
     @property
     def jump_distance(self) -> float:
         """The typical distance between successive draws: a geometric mean over the coordinates."""
-        return float(np.exp(np.log(self._jumps / self.length + 1e-300).mean() / 2))
+        return float(np.exp(np.log(self.jumps / self.length + 1e-300).mean() / 2))
 
     @property
     def mobility(self) -> float:
         """One less the highest lag-1 autocorrelation of any coordinate."""
-        return max(float(self._mobilities().min()), 1e-6)
+        mobilities = self.jumps / (2 * self.length * self.draws.var(0) + 1e-300)
+        return max(float(mobilities.min()), 1e-6)
 
-    def _mobilities(self) -> np.ndarray:
-        return self._jumps / (2 * self.length * self.draws.var(0) + 1e-300)
-
-    @np.errstate(all="ignore")
-    def efficiency(self, coordinates: int) -> float:
-        """The least ESS a transition, among so many least mobile coordinates.
-
-        A window holds few tail draws, so their ESS is averaged with the bulk's on a log scale.
-        """
-        series = np.concatenate(self._kept)[:, np.argsort(self._mobilities())[:coordinates]]
-        _, bulk, tail = convergence(series[None])
-        return float(np.nan_to_num(np.fmin(bulk, np.sqrt(bulk * tail))).min()) / self.length
+    @property
+    def series(self) -> np.ndarray:
+        """All the draws, unless they would fill too much memory."""
+        return np.concatenate(self._kept)
 
     @property
     def draws(self) -> np.ndarray:
-        return np.concatenate(self._kept)[:: -(-self._stride // self._series_stride)]
+        return self.series[:: -(-self._stride // self._series_stride)]
+
+
+@np.errstate(all="ignore")
+def efficiency(windows: Sequence[WindowStats], coordinates: int) -> float:
+    """The least ESS a transition over successive windows, among so many least mobile coordinates.
+
+    They hold few tail draws, so the tails' ESS is averaged with the bulk's on a log scale.
+    """
+    series, jumps = np.concatenate([x.series for x in windows]), sum(x.jumps for x in windows)
+    slowest = np.argsort(jumps / (series.var(0) + 1e-300))[:coordinates]
+    _, bulk, tail = convergence(series[None, :, slowest])
+    least = float(np.nan_to_num(np.fmin(bulk, np.sqrt(bulk * tail))).min())
+    return max(least, 1.0) / sum(x.length for x in windows)
