@@ -4,6 +4,7 @@ Candidate starts are screened by their density, which only rules out the hopeles
 the rest are then ranked by the mass around them, and the chains go on from those that hold any.
 """
 
+import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -39,7 +40,8 @@ class Finding(NamedTuple):
 
     @property
     def log_mass(self) -> float:
-        return float(np.nan_to_num(self.state.parameters.transforms.log_mass, nan=-np.inf))
+        estimate = self.state.parameters.transforms.log_mass
+        return estimate if math.isfinite(estimate) else -math.inf
 
     @property
     def draw(self) -> np.ndarray:
