@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .adaptation.bench import Bench
+from .adaptation.mass_matrix import entered
 from .adaptation.metric_selection import choices
 from .adaptation.schedule import State
 from .adaptation.warmup import Warmup
 from .adaptation.window import WindowStats
 from .compiler.function import Flag
+from .metrics import Constant
 from .sampler.model import CompiledModel
 from .sampler.parameters import SamplerParameters
 from .sampler.sampler import Sampler
@@ -157,14 +159,17 @@ class Chain:
             return mismatch.distrust
         return None
 
-    def run_as_pilot(self) -> float:
-        """Make warm-up's early stages, which no one sees. Returns their counted work."""
+    def run_as_pilot(self) -> tuple[SamplerParameters | None, float]:
+        """Make warm-up's early stages, which no one sees.
+
+        Returns parameters that whiten where it has ended, if any do, and its counted work.
+        """
         assert isinstance(self._start, np.ndarray)
         self._adopt(*self._warmup.begin(self._warmup_steps, self._start, self._bench, True), None)
-        work = 0.0
+        work, window = 0.0, None
         while self._window is not None and self._adaptation.is_early:
-            step_work = self.sampler.hamiltonian.work
-            draws, records = self._transitions(self._window.length - self._window.seen)
+            window, step_work = self._window, self.sampler.hamiltonian.work
+            draws, records = self._transitions(window.length - window.seen)
             self.flag.check()
             self._hidden, work = (
                 self._hidden + len(draws),
@@ -173,7 +178,10 @@ class Chain:
             self._observe(draws, records)
         # A short warm-up may have no stage that ends where its early ones were to.
         self._adaptation = self._adaptation._replace(extra=self._hidden)
-        return work
+        geometry = self.sampler.geometry
+        if window is None or (geometry.flat and not geometry.mass):
+            return self.sampler.parameters, work
+        return entered(self._adaptation, self._bench, Constant.name, window.draws), work
 
     @property
     def metrics_left(self) -> dict[str, str]:

@@ -37,24 +37,34 @@ class Options:
 
     # The pilot phase.
 
-    #: Candidates come in turn from boxes of these radii, and for None from the prior. The
-    #: small radii suit covariates in raw units. They start no pilot, but others may shrink to them.
-    radii: tuple[float | None, ...] = (2.0, None, 1.0, 0.3)
+    #: Candidates come from the prior, and from boxes of these radii: one each, and the rest from
+    #: the first. The small radii suit covariates in raw units: only their best is run.
+    radii: tuple[float, ...] = (2.0, 1.0, 0.3)
     small_radii: tuple[float, ...] = (3e-2, 3e-3, 3e-4, 3e-5, 3e-6, 3e-7, 3e-8, 3e-9)
     prior_draws: int = 3
     #: A candidate whose potential exceeds the lowest by this many times its size has met an
     #: overflow in all but name. It moves halfway towards the lowest, up to this many times.
     hopeless: float = 30.0
     max_shrinkages: int = 20
-    #: There are this many pilot runs or one a chain, of at least this length. More follow, up to
-    #: the limit, until this many agree with the best or this many nanoseconds have been spent.
-    pilot_runs: int = 4
+    #: There are this many pilot runs or one a chain, of at least this length.
+    pilot_runs: int = 2
     shortest_pilot: int = 50
-    max_pilots: int = 12
-    agreeing_pilots: int = 3
+    #: With this many candidates, a mode that one in five leads to is missed once in a hundred runs.
+    #: Up to this many of those that lead somewhere new get a pilot run too, the densest first.
+    candidates: int = 24
+    further_pilots: int = 8
+    #: That search ends at this many nanoseconds. If this many candidates agree with the best, or
+    #: all pilots do, it ends at this share of the first pilots' work, plus this much.
     pilot_work: float = 2e9
-    #: Two or more that all agree are enough once they have taken this many.
-    confirming_work: float = 3e8
+    agreeing_pilots: int = 3
+    confirming_work: tuple[float, float] = (0.3, 1e7)
+    #: What a pilot run's fits take, however small the model.
+    fitting_work: float = 6e6
+    #: A descent makes up to this many legs of this many transitions. It has reached a known mode
+    #: when no coordinate is this many of that mode's deviations away.
+    descent_legs: int = 6
+    leg_length: int = 20
+    known_distance: float = 6.0
     #: A shorter warm-up is a smoke test, and would mostly be its pilots.
     min_warmup_for_pilots: int = 100
     #: A pilot is dropped if its log mass is short by the first number, a share of 1 in 1,000, plus
@@ -100,6 +110,10 @@ class Options:
     explicit_halvings: int = 8
     #: In warm-up there are fewer, or a long stay in a neck would fit everything to that neck.
     warmup_halvings: int = 2
+    #: Sampling judges steps in groups of up to 2 to this power, while that leaves a typical
+    #: trajectory this many points to choose from.
+    grouped_doublings: int = 2
+    points_a_trajectory: float = 3.0
     #: Each part of an implicit step is dear, and one that fails at a sixteenth seldom ever works.
     implicit_halvings: int = 4
 
@@ -165,10 +179,10 @@ class Options:
     #: moved. The last stage tries a least depth that aims at the second, and keeps it if it pays.
     diffusing_mobility: float = 0.25
     explicit_mobility: float = 0.6
-    #: A draw takes as many transitions as give an ESS of up to the first number, within the second
-    #: in nanoseconds. The lower aim lets 1,000 draws pass the verdict, at up to 4 s.
-    #: The higher leaves room for slow spells that warm-up has not seen, at the cost of a set-up.
-    efficiency_aims: tuple[tuple[float, float], ...] = ((0.4, 4e6), (0.75, 6e5))
+    #: A draw takes as many transitions as give an ESS of up to the first number of any pair, within
+    #: the second in nanoseconds. A run that would fail the verdict is worth 10 s a chain, a margin
+    #: 4 s, and room for slow spells that warm-up has not seen about as much as a set-up.
+    efficiency_aims: tuple[tuple[float, float], ...] = ((0.2, 1e7), (0.4, 4e6), (0.75, 6e5))
     max_transitions: int = 16
     #: The ESS is that of this many of the slowest coordinates, over the last windows that are
     #: this long. A trial is shorter, so they are all under one metric.

@@ -66,7 +66,7 @@ def _for_sampling(
     if isinstance(trajectory, NoUTurn) and trajectory.min_depth:
         windows = windows[:-1]
         if last.mobility / last.mean_steps > before.mobility / before.mean_steps:
-            gain = last.mobility / before.mobility
+            gain = last.mean_steps / before.mean_steps
         else:
             last, trajectory = before, trajectory._replace(min_depth=0)
     found = gain * efficiency(windows, options.watched_coordinates)
@@ -74,6 +74,20 @@ def _for_sampling(
     count = max(min(aim / found, most / work) for aim, most in options.efficiency_aims)
     transitions = max(int(min(count, options.max_transitions)), 1)
     return parameters._replace(trajectory=trajectory, transitions=transitions)
+
+
+def _grouped(parameters: SamplerParameters, bench: Bench, steps: float) -> SamplerParameters:
+    """With the steps of long, unbounded trajectories halved in groups, which holds up in a neck."""
+    options, trajectory = bench.options, parameters.trajectory
+    doublings = min(int(math.log2(steps / options.points_a_trajectory)), options.grouped_doublings)
+    halves = parameters.max_halvings and bench.sampler(parameters.metric).geometry.flat
+    if not (halves and isinstance(trajectory, NoUTurn)):
+        return parameters
+    most, length, least = trajectory
+    if length < math.inf or not 0 < doublings < most:
+        return parameters
+    trajectory = NoUTurn(most - doublings, length, max(least - doublings, 0))
+    return parameters._replace(trajectory=trajectory, group=2**doublings)
 
 
 def finish(
@@ -103,4 +117,5 @@ def finish(
         step = max(step, settings.min_stepsize)
     if _length_is_free(bench) and state.history:
         parameters = _for_sampling((*state.history, window), parameters, bench)
-    return next_stage(state.counted()._replace(history=()), parameters, bench, step)
+    state, parameters = next_stage(state.counted()._replace(history=()), parameters, bench, step)
+    return state, _grouped(parameters, bench, window.mean_steps)

@@ -3,7 +3,8 @@
 An implicit step fails where its equations have no solution, and an explicit one where the energy
 ranges too widely along it, as in WALNUTS. The coarsest division that works is a function of the
 start, so the move is reversible only if every coarser one fails from the end as well. If not, it is
-declined.
+declined. An unstable step often passes by luck of its phase, and several in a row hardly ever do.
+So in a neck far fewer moves are declined if steps are judged in groups.
 """
 
 import math
@@ -39,11 +40,12 @@ def _restore(system: System, saved: Reals, point: Point) -> None:
 def _divided(system: System, point: Point, step_size: float, halvings: int) -> int:
     """Whether it is OK is the same from either end."""
     lowest = highest = point.energy
-    parts, fine, limit = 1 << halvings, halvings >= _HALVINGS_FOR_A_JUMP, system.max_energy_range
+    parts, step_size = (1 + system.extra_steps) << halvings, step_size / (1 << halvings)
+    fine, limit = halvings >= _HALVINGS_FOR_A_JUMP, system.max_energy_range
     jump = others = 0.0
     for part in range(parts):
         before = point.energy
-        status = call(system.whole_step, system, point, step_size / parts)
+        status = call(system.whole_step, system, point, step_size)
         system.whole_steps += 1.0
         if status != OK:
             return status

@@ -77,7 +77,7 @@ class System(Struct):
 
     Where ``step`` may divide itself, it does so by ``whole_step``, and counts its ``whole_steps``.
     ``refactorise(system, point)`` restores a point's metric. Unless it is ``exact``, no step is
-    checked in reverse.
+    checked in reverse. It takes ``extra_steps`` more of the same size, and divides all or none.
     """
 
     size: int
@@ -94,6 +94,7 @@ class System(Struct):
     refactorise: int
     whole_steps: float
     max_halvings: int
+    extra_steps: int
     max_energy_range: float
     exact: int
     saved: Reals

@@ -16,11 +16,12 @@ from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 from torch.distributions import Transform
 from tqdm.auto import tqdm
 
+from ..adaptation.candidates import Candidates
 from ..adaptation.warmup import WITH_GRADIENTS
 from ..chain import Chain
 from ..engine import native
 from ..interrupts import sheltered
-from ..pilot import Candidates, Pilot
+from ..pilot import Pilot
 from ..sampler.model import CompiledModel, Stopwatch
 from ..sampler.settings import SamplerSettings, check_number
 from ..target.density import Density, FunctionDensity, ModelDensity

@@ -55,8 +55,9 @@ class Hamiltonian:
     def set_transforms(self, transforms: Transforms) -> None:
         self.set_parameters(transforms.parameters)
 
-    def set_steps(self, max_halvings: int, exact: bool) -> None:
+    def set_steps(self, max_halvings: int, exact: bool, group: int) -> None:
         self.system.max_halvings, self.system.exact = max_halvings, exact
+        self.system.extra_steps = group - 1
 
     def position_of(self, draw: np.ndarray) -> np.ndarray:
         return draw
@@ -109,9 +110,9 @@ class Euclidean(Hamiltonian):
         self.system.slopes, self.system.bends = np.zeros((2, self.system.skewed))
         self.system.weights = np.zeros(self.system.rank)
 
-    def set_steps(self, max_halvings: int, exact: bool) -> None:
+    def set_steps(self, max_halvings: int, exact: bool, group: int) -> None:
         """A reverse check costs explicit steps little, so they are always exact."""
-        super().set_steps(max_halvings, True)
+        super().set_steps(max_halvings, True, group)
         self.system.step = halving.step.address if max_halvings else self.system.whole_step
 
     def charted(self, draws: np.ndarray) -> np.ndarray:

@@ -64,7 +64,8 @@ class Static(NamedTuple):
 class SamplerParameters(NamedTuple):
     """A draw takes so many ``transitions``. A failed step is halved up to ``max_halvings`` times.
 
-    Unless it is ``exact``, an implicit step is solved roughly and not checked in reverse.
+    Unless it is ``exact``, an implicit step is solved roughly and not checked in reverse. Each
+    point of a trajectory lies a ``group`` of steps from the last.
     """
 
     metric: str
@@ -74,3 +75,4 @@ class SamplerParameters(NamedTuple):
     max_halvings: int = 0
     exact: bool = True
     transitions: int = 1
+    group: int = 1

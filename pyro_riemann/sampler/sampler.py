@@ -60,7 +60,7 @@ class Sampler:
         if parameters.transforms is not self._transforms:
             self._transforms = parameters.transforms
             self.hamiltonian.set_transforms(parameters.transforms)
-        self.hamiltonian.set_steps(parameters.max_halvings, parameters.exact)
+        self.hamiltonian.set_steps(parameters.max_halvings, parameters.exact, parameters.group)
         for name, value in parameters.step_size._asdict().items():
             setattr(self._step_size, name, value)
         native = self.native

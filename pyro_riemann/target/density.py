@@ -141,6 +141,12 @@ def _log_jacobian(bijection: Transform, free: Tensor, value: Tensor, left_out: A
     return base.log_abs_det_jacobian(free, value).where(~dropped, 0.0).sum()
 
 
+def _start_without_a_draw(site: Message) -> Tensor:
+    """As ``init_to_uniform`` gives, which needs a sampler that an improper prior lacks."""
+    bijection = torch.distributions.biject_to(site["fn"].support)
+    return bijection(4 * torch.rand(bijection.inverse_shape(site["fn"].shape())) - 2)
+
+
 class ModelDensity(Density):
     """Discrete latent sites are summed out, as Pyro's NUTS does."""
 
@@ -184,7 +190,10 @@ class ModelDensity(Density):
         def initial(site: Message) -> Any:
             if not _is_continuous_latent(site):
                 return None
-            started.append((site, (strategy or self._init_strategy)(site)))
+            try:
+                started.append((site, (strategy or self._init_strategy)(site)))
+            except NotImplementedError:
+                started.append((site, _start_without_a_draw(site)))
             return started[-1][1]
 
         try:

@@ -8,6 +8,7 @@ import pytest
 import torch
 from pyro.infer import MCMC
 from pyro.infer.autoguide import init_to_value
+from torch.distributions import constraints
 
 from pyro_riemann import RMHMC, ParallelMCMC
 from pyro_riemann.target.start import prior_draws
@@ -49,14 +50,58 @@ def test_no_chain_stays_in_a_dense_mode_of_no_mass(runner):
     """Its density is e^60 times the other's, and its mass e^-30 times."""
     model = modes(-30.0, -3.0)
     assert (chains_of(RMHMC(model), runner, chains=8)["m"] < 0).all()
-    assert (chains_of(with_options(RMHMC(model), pilot_runs=0), runner, chains=8)["m"] > 0).any()
+    assert (chains_of(with_options(RMHMC(model), pilot_runs=0), runner, chains=20)["m"] > 0).any()
 
 
+@pytest.mark.parametrize("metric", ["diagonal_softabs", lambda _: torch.full((31,), 100.0)])
+def test_pilots_are_ranked_under_a_metric_that_whitens_nothing(metric):
+    assert (chains_of(RMHMC(modes(-30.0, -1.0), metric=metric), chains=6)["m"] < 0).all()
+
+
+@may_warn_of_failures
 def test_two_chains_show_two_modes_that_both_hold_mass():
-    """Four pilots all fall on one side in one run of eight."""
     model = modes(-1.0, -2.0)
     sides = [chains_of(RMHMC(model), chains=2)["m"][:, -1] > 0 for _ in range(12)]
-    assert sum(one != other for one, other in sides) >= 7
+    assert all(one != other for one, other in sides)
+
+
+@may_warn_of_failures
+def test_a_mode_to_which_few_starts_lead_is_found_though_the_first_pilots_agree():
+    def model():
+        x = pyro.sample("x", dist.Uniform(-2.0, 2.0))
+        peaks = dist.Normal(torch.tensor([-0.5, 1.4]), 0.02).log_prob(x)
+        pyro.factor("modes", (peaks + torch.tensor([0.0, 40.0])).logsumexp(0))
+
+    def found(**changes):
+        kernel = with_options(RMHMC(model), **changes)
+        return [(chains_of(kernel, chains=1)["x"] > 1).all() for _ in range(20)]
+
+    assert all(found())
+    assert not all(found(candidates=2, prior_draws=0))
+
+
+@may_warn_of_failures
+@pytest.mark.parametrize("runner", [ParallelMCMC, MCMC])
+def test_no_chain_stays_on_a_plateau_of_clamped_probabilities(runner):
+    income = 5e4 + 1.5e4 * torch.randn(150)
+    y = torch.bernoulli(dist.Normal(0.0, 1.0).cdf(4e-5 * income - 2))
+
+    def model():
+        slope = pyro.sample("slope", dist.Normal(0.0, 1.0))
+        chance = dist.Normal(0.0, 1.0).cdf(slope * income - 2)
+        pyro.sample("y", dist.Bernoulli(chance).to_event(1), obs=y)
+
+    assert (chains_of(RMHMC(model), runner)["slope"] - 4e-5).abs().max() < 2e-5
+
+
+def test_a_prior_with_no_sampler_needs_no_start():
+    def model():
+        rates = pyro.sample("rates", dist.ImproperUniform(constraints.positive, (), (2,)))
+        pyro.sample("y", dist.Poisson(rates).to_event(1), obs=torch.tensor([3.0, 8.0]))
+
+    rates = chains_of(RMHMC(model), draws=1000)["rates"].flatten(0, 1)
+    assert_moments(rates[:, 0], 4.0, 2.0)
+    assert_moments(rates[:, 1], 9.0, 3.0)
 
 
 def test_a_start_or_a_strategy_that_the_user_gave_is_kept():

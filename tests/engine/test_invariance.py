@@ -98,18 +98,17 @@ def test_steps_that_often_need_halving_are_exact_and_do_not_fail(integrator, num
     assert failure_rate < 0.01
 
 
-def halving(sampler):
-    sampler.configure(sampler.parameters._replace(max_halvings=8))
+@pytest.mark.parametrize(("num_steps", "group"), [(2, 1), (None, 1), (None, 2), (1, 4)])
+def test_explicit_steps_that_need_halving_are_exact_only_with_the_reverse_check(num_steps, group):
+    def halving(sampler):
+        sampler.configure(sampler.parameters._replace(max_halvings=8, group=group))
 
-
-@pytest.mark.parametrize("num_steps", [2, None])
-def test_explicit_steps_that_often_need_halving_are_exact_only_with_the_reverse_check(num_steps):
     def unchecked(sampler):
         halving(sampler)
         sampler.hamiltonian.system.exact = False
 
     kernel = RMHMC(funnel, metric="constant", step_size=1.2, num_steps=num_steps, max_tree_depth=3)
-    assert largest_z(kernel, 5000, transitions=10)[1] > 0.05
+    assert num_steps == 1 or largest_z(kernel, 5000, transitions=10)[1] > 0.05
     z, failure_rate = largest_z(kernel, 10000, halving, transitions=20)
     assert z < LIMIT
     assert failure_rate < 0.001

@@ -1,0 +1,57 @@
+"""Candidate starts, screened by their density, which only rules out the hopeless."""
+
+from contextlib import suppress
+from itertools import zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compiler.function import Flag
+from ..sampler.model import CompiledModel
+
+
+class Candidates(NamedTuple):
+    """A valid ``start`` and rows of draws from the prior, for a run of so many chains."""
+
+    start: np.ndarray
+    priors: np.ndarray
+    chains: int
+    seed: int
+
+
+def screened(candidates: Candidates, model: CompiledModel, flag: Flag) -> list[np.ndarray]:
+    """Starts from the prior and from boxes of several radii. The densest point is the second.
+
+    Where probabilities are clamped, all the others may lie on a plateau that is not absurdly high.
+    """
+    options, (start, priors, chains, seed) = model.settings.options, candidates
+    density, rng = model.density.instance(flag), np.random.default_rng(seed)
+
+    def energy(point: np.ndarray) -> float:
+        with suppress(Exception):  # no chain need ever come here
+            found = density(point)
+            return found[0] if np.isfinite(found).all() else np.inf
+        return np.inf
+
+    count, size = max(options.candidates if model.target.compiled else 0, chains), len(start)
+    widest, *narrower = options.radii
+    boxes = [rng.uniform(-r, r, size) for r in (*narrower, *[widest] * count)[:count]]
+    mixed = (x for pair in zip_longest(priors, boxes) for x in pair if x is not None)
+    chosen = [start, *mixed][: max(count, 2)]
+    everything = [*chosen, *(rng.uniform(-r, r, size) for r in options.small_radii)]
+    energies = [energy(point) for point in everything]
+    lowest = int(np.argmin(energies))
+    best, limit = everything[lowest], min(energies) + options.hopeless * (abs(min(energies)) + size)
+
+    def hopeful(point: np.ndarray, value: float) -> np.ndarray:
+        for _ in range(options.max_shrinkages):
+            if value <= limit:
+                return point
+            point = (point + best) / 2
+            value = energy(point)
+        return best
+
+    first, *rest = (
+        hopeful(point, energies[i]) for i, point in enumerate(chosen) if i != lowest or not i
+    )
+    return [first, *[best] * bool(lowest), *rest][:count]
