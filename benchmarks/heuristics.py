@@ -40,6 +40,7 @@ class Heuristic(NamedTuple):
 
 HEURISTICS = {
     "pilot runs": Heuristic({"pilot_runs": 0}),
+    "descents from further starts": Heuristic({"candidates": 2}),
     "candidates from the prior": Heuristic({"prior_draws": 0}),
     "short early trajectories": Heuristic({"first_depth": 10, "early_depth": 10}),
     "repeated windows": Heuristic(
@@ -47,6 +48,7 @@ HEURISTICS = {
     ),
     "leaving necks": Heuristic({"leave_necks": False}, lambda s, p: False),
     "local steps": Heuristic({"explicit_halvings": 0}),
+    "steps halved in groups": Heuristic({"grouped_doublings": 0}, lambda s, p: p.group > 1),
     "smaller steps after failures": Heuristic(
         {"heeds_failures": False}, lambda s, p: p.step_size.caution > 0
     ),

@@ -42,15 +42,18 @@ class Options:
     radii: tuple[float, ...] = (2.0, 1.0, 0.3)
     small_radii: tuple[float, ...] = (3e-2, 3e-3, 3e-4, 3e-5, 3e-6, 3e-7, 3e-8, 3e-9)
     prior_draws: int = 3
+    #: Up to this many more points, within this many nanoseconds, only compete to be the densest.
+    further_points: tuple[int, float] = (100, 1e6)
     #: A candidate whose potential exceeds the lowest by this many times its size has met an
     #: overflow in all but name. It moves halfway towards the lowest, up to this many times.
-    hopeless: float = 30.0
+    #: The second number is for descents, whose starts must stay apart to find other modes.
+    hopeless: tuple[float, float] = (30.0, 1e4)
     max_shrinkages: int = 20
-    #: There are this many pilot runs or one a chain, of at least this length.
+    #: The search begins with this many pilot runs. Each is of at least this length.
     pilot_runs: int = 2
     shortest_pilot: int = 50
     #: With this many candidates, a mode that one in five leads to is missed once in a hundred runs.
-    #: Up to this many of those that lead somewhere new get a pilot run too, the densest first.
+    #: Up to this many of those that lead somewhere new get a pilot run too.
     candidates: int = 24
     further_pilots: int = 8
     #: That search ends at this many nanoseconds. If this many candidates agree with the best, or
@@ -65,6 +68,9 @@ class Options:
     descent_legs: int = 6
     leg_length: int = 20
     known_distance: float = 6.0
+    #: Its energy is low within the first number, plus the second times the root of the dimension,
+    #: of the lowest: three deviations of a difference, and room for a wider mode.
+    low_energy: tuple[float, float] = (7.0, 4.0)
     #: A shorter warm-up is a smoke test, and would mostly be its pilots.
     min_warmup_for_pilots: int = 100
     #: A pilot is dropped if its log mass is short by the first number, a share of 1 in 1,000, plus

@@ -14,7 +14,7 @@ import numpy as np
 
 from .adaptation.bench import Bench
 from .adaptation.candidates import Candidates, screened
-from .adaptation.descent import Descent, descend
+from .adaptation.descent import Descent, descend, strays
 from .adaptation.initialisation import NoValidMetric
 from .adaptation.warmup import Warmup
 from .chain import Chain, ChainState
@@ -87,9 +87,12 @@ class Pilot:
         return self._once(number, lambda: self._run(model, flag, number, start))
 
     def _search(self, model: CompiledModel, flag: Flag) -> list[Finding]:
-        """The pilot runs whose mass is not negligible, in the order in which chains take them."""
+        """The pilot runs whose mass is not negligible, in the order in which chains take them.
+
+        However dear the model, as many starts are followed as there are chains.
+        """
         options, starts = model.settings.options, self._starts(model, flag)
-        first = max(self._candidates.chains, options.pilot_runs)
+        first, chains = options.pilot_runs, self._candidates.chains
         found = [x for i in range(first) if (x := self._first_run(model, flag, i))]
         share, least = options.confirming_work
         allowance = share * sum(x.work for x in found) + least
@@ -102,37 +105,43 @@ class Pilot:
 
         best = next(iter(_holding_mass(found, options)), None)
         bench = Bench(model, flag, np.random.default_rng([self._candidates.seed, len(starts)]))
-        strays: list[tuple[float, np.ndarray]] = []
-        work, arrivals = 0.0, 0
+        descents: list[Descent] = []
+        work, arrivals, known = 0.0, 0, best and best.whitening
         for start in starts[first:]:
-            known = best and best.whitening
-            descent = descend(start, known, bench) if known else Descent(start, math.inf, 0.0)
-            work, arrivals = work + descent.work, arrivals + (descent.end is None)
-            strays += [] if descent.end is None else [(descent.energy, descent.end)]
-            if is_over(work, arrivals):
+            descents.append(descend(start, known, bench) if known else Descent(start))
+            work += descents[-1].work
+            arrivals += int(descents[-1].distance < options.known_distance)
+            if first + len(descents) >= chains and is_over(work, arrivals):
                 break
-        strays.sort(key=lambda stray: stray[0])
-        for number, (_, start) in zip(range(first, first + options.further_pilots), strays):
+        elsewhere = strays(descents, options)[: max(options.further_pilots, chains)]
+        for number, start in enumerate(elsewhere, first):
             if new := self._run(model, flag, number, start):
                 found.append(new)
                 work += new.work + options.fitting_work
-            if is_over(work, arrivals * (best in _holding_mass(found, options))):
+            arrivals *= best in _holding_mass(found, options)
+            if number + 1 + arrivals >= chains and is_over(work, arrivals):
                 break
         return _spread(_holding_mass(found, options)) if found else []
 
-    def _starts(self, model: CompiledModel, flag: Flag) -> list[np.ndarray]:
-        return self._once("starts", lambda: screened(self._candidates, model, flag))
-
-    def start(self, model: CompiledModel, flag: Flag, index: int) -> np.ndarray | ChainState:
-        """From where one chain sets out, or goes on. Uncompiled, pilots would cost too much."""
+    def _runs_pilots(self, model: CompiledModel) -> bool:
+        """Uncompiled, they would cost too much."""
         settings, options = model.settings, model.settings.options
         adapts = settings.tunes_step_size and settings.adapt_mass_matrix
         runs = adapts and settings.transition.uses_gradient and model.target.compiled
-        number = index % self._candidates.chains
-        if not (runs and options.pilot_runs and self._steps >= options.min_warmup_for_pilots):
+        return runs and options.pilot_runs > 0 and self._steps >= options.min_warmup_for_pilots
+
+    def _starts(self, model: CompiledModel, flag: Flag) -> list[np.ndarray]:
+        options, candidates = model.settings.options, self._candidates
+        direct = options.pilot_runs if self._runs_pilots(model) else candidates.chains
+        return self._once("starts", lambda: screened(candidates, model, flag, direct))
+
+    def start(self, model: CompiledModel, flag: Flag, index: int) -> np.ndarray | ChainState:
+        """From where one chain sets out, or goes on."""
+        if not self._runs_pilots(model):
             starts = self._starts(model, flag)
             return starts[index % len(starts)]
-        self._first_run(model, flag, number)  # so that chains on several threads share the work
+        # Chains on several threads share the first runs.
+        self._first_run(model, flag, index % model.settings.options.pilot_runs)
         order = self._once("order", lambda: self._search(model, flag))
         return order[index % len(order)].state if order else self._candidates.start
 

@@ -28,6 +28,12 @@ class Bench:
         with self.model.building():
             return self.model.ladder.step_work(metric)
 
+    def fitted_work(self, parameters: SamplerParameters) -> float:
+        """Of one step, with the directions that its affine map stretches."""
+        entries = parameters.transforms.affine.directions.size
+        work = self.sampler(parameters.metric).hamiltonian.work
+        return work + self.options.work_per_entry * entries
+
     def sampler(self, metric: str) -> Sampler:
         if metric not in self._samplers:
             geometry = self.model.geometry(metric)

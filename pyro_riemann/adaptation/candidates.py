@@ -19,10 +19,13 @@ class Candidates(NamedTuple):
     seed: int
 
 
-def screened(candidates: Candidates, model: CompiledModel, flag: Flag) -> list[np.ndarray]:
+def screened(
+    candidates: Candidates, model: CompiledModel, flag: Flag, direct: int
+) -> list[np.ndarray]:
     """Starts from the prior and from boxes of several radii. The densest point is the second.
 
     Where probabilities are clamped, all the others may lie on a plateau that is not absurdly high.
+    Chains set out from the first so many ``direct`` starts, and descents from the rest.
     """
     options, (start, priors, chains, seed) = model.settings.options, candidates
     density, rng = model.density.instance(flag), np.random.default_rng(seed)
@@ -38,12 +41,17 @@ def screened(candidates: Candidates, model: CompiledModel, flag: Flag) -> list[n
     boxes = [rng.uniform(-r, r, size) for r in (*narrower, *[widest] * count)[:count]]
     mixed = (x for pair in zip_longest(priors, boxes) for x in pair if x is not None)
     chosen = [start, *mixed][: max(count, 2)]
-    everything = [*chosen, *(rng.uniform(-r, r, size) for r in options.small_radii)]
+    most, work = options.further_points
+    further = rng.uniform(-widest, widest, (min(most, int(work / model.density.work)), size))
+    everything = [*chosen, *(rng.uniform(-r, r, size) for r in options.small_radii), *further]
     energies = [energy(point) for point in everything]
     lowest = int(np.argmin(energies))
-    best, limit = everything[lowest], min(energies) + options.hopeless * (abs(min(energies)) + size)
+    best, least = everything[lowest], energies[lowest]
+    first, *rest = (pair for i, pair in enumerate(zip(chosen, energies)) if i != lowest or not i)
+    ordered = [first, *[(best, least)] * bool(lowest), *rest][:count]
 
-    def hopeful(point: np.ndarray, value: float) -> np.ndarray:
+    def hopeful(number: int, point: np.ndarray, value: float) -> np.ndarray:
+        limit = least + options.hopeless[number >= direct] * (abs(least) + size)
         for _ in range(options.max_shrinkages):
             if value <= limit:
                 return point
@@ -51,7 +59,4 @@ def screened(candidates: Candidates, model: CompiledModel, flag: Flag) -> list[n
             value = energy(point)
         return best
 
-    first, *rest = (
-        hopeful(point, energies[i]) for i, point in enumerate(chosen) if i != lowest or not i
-    )
-    return [first, *[best] * bool(lowest), *rest][:count]
+    return [hopeful(number, *pair) for number, pair in enumerate(ordered)]

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..options import Options
 from ..sampler.parameters import SamplerParameters, StepSize
 from .bench import Bench
 
 
 class Descent(NamedTuple):
-    """Where a chain came to rest, or None if in the known mode, with its energy and its work."""
+    """Where a chain came to rest, how many of the known mode's deviations away, and its work."""
 
-    end: np.ndarray | None
-    energy: float
-    work: float
+    end: np.ndarray
+    distance: float = math.inf
+    energy: float = math.inf
+    work: float = 0.0
 
 
 def descend(start: np.ndarray, known: SamplerParameters, bench: Bench) -> Descent:
@@ -26,15 +28,28 @@ def descend(start: np.ndarray, known: SamplerParameters, bench: Bench) -> Descen
     trajectory = bench.settings.trajectory._replace(max_depth=depth)
     sampler.configure(SamplerParameters(known.metric, known.transforms, search, trajectory))
     if not sampler.move_to(start):
-        return Descent(start, math.inf, 0.0)
+        return Descent(start)
     work = 0.0
     for _ in range(options.descent_legs):
         records = sampler.run(bench.rng.standard_normal((options.leg_length, bench.size)))
         bench.flag.check()
         work += sampler.hamiltonian.work * records["steps"].sum()
-        before, energy = records["energy"][[0, -1]]
-        if np.abs(sampler.position).max() < options.known_distance:
-            return Descent(None, energy, work)
-        if energy >= before:
+        (before, energy), distance = records["energy"][[0, -1]], np.abs(sampler.position).max()
+        if distance < options.known_distance or energy >= before:
             break
-    return Descent(sampler.draw, energy, work)
+    return Descent(sampler.draw, distance, energy, work)
+
+
+def strays(descents: list[Descent], options: Options) -> list[np.ndarray]:
+    """The ends that are not in the known mode, those likeliest to be in another first.
+
+    Those are the furthest among the ends of low energy: the nearer may only be in its tails.
+    """
+    fixed, by_dimension = options.low_energy
+    lowest = min((x.energy for x in descents), default=math.inf)
+
+    def rank(x: Descent) -> tuple[bool, float]:
+        high = x.energy > lowest + fixed + by_dimension * x.end.size**0.5
+        return high, x.energy if high else -x.distance
+
+    return [x.end for x in sorted(descents, key=rank) if not x.distance < options.known_distance]

@@ -30,14 +30,13 @@ class Performance(NamedTuple):
 
     @classmethod
     def of(cls, window: WindowStats, parameters: SamplerParameters, bench: Bench) -> "Performance":
-        hamiltonian = bench.sampler(parameters.metric).hamiltonian
         return cls(
-            hamiltonian.geometry.flat,
+            bench.sampler(parameters.metric).geometry.flat,
             window.failures / window.length if window.failures > 1 else 0.0,
             window.mobility,
             window.jump_distance,
             parameters.transforms.misfit if bench.size > 1 else 1.0,
-            hamiltonian.work,
+            bench.fitted_work(parameters),
             max(window.steps, window.iterations) / window.length,
         )
 

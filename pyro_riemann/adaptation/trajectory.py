@@ -70,7 +70,7 @@ def _for_sampling(
         else:
             last, trajectory = before, trajectory._replace(min_depth=0)
     found = gain * efficiency(windows, options.watched_coordinates)
-    work = bench.sampler(parameters.metric).hamiltonian.work * last.mean_steps
+    work = bench.fitted_work(parameters) * last.mean_steps
     count = max(min(aim / found, most / work) for aim, most in options.efficiency_aims)
     transitions = max(int(min(count, options.max_transitions)), 1)
     return parameters._replace(trajectory=trajectory, transitions=transitions)

@@ -10,7 +10,7 @@ over the turns of stretches below ``min_depth``. Both depend on the stretch alon
 import math
 
 from .native import Routine, call, internal, reordered, shifted
-from .state import OK, Point, Sampler, judge, uniform
+from .state import OK, Point, Sampler, System, judge, uniform
 from .structs import Reals
 from .vectors import add_scaled, copy
 
@@ -26,30 +26,33 @@ def _begin(stretch: Reals, point: Point, size: int) -> None:
 
 
 @reordered
-def _turned(first: Reals, last: Reals, some: Reals, others: Reals, size: int) -> bool:
+def _turned(first: Reals, last: Reals, some: Reals, others: Reals, system: System) -> bool:
+    """Each end stands for fewer grouped steps than an inner point, or turns would be missed."""
     ahead = behind = 0.0
-    for i in range(size):
-        total = some[i] + others[i]
+    excess = 0.5 * system.extra_steps / (1 + system.extra_steps)
+    for i in range(system.size):
+        total = some[i] + others[i] - excess * (first[i] + last[i])
         ahead += last[i] * total
         behind += first[i] * total
     return not (ahead > 0.0 and behind > 0.0)
 
 
 @internal
-def _join(far: Reals, near: Reals, total: Reals, new: Reals, size: int, long: bool) -> bool:
+def _join(far: Reals, near: Reals, total: Reals, new: Reals, system: System, long: bool) -> bool:
     """Append ``new`` to the stretch with these ends and this sum, and say whether it has turned.
 
     The two tests that reach one step across the seam catch turns that the whole would hide. They
     repeat the first unless the stretches are ``long``: more than one point each.
     """
+    size = system.size
     first, seam = shifted(far, size), shifted(near, size)
     new_total, last = shifted(new, 4 * size), shifted(new, 3 * size)
     turned = (
-        _turned(first, last, total, new_total, size)
+        _turned(first, last, total, new_total, system)
         or long
         and (
-            _turned(first, shifted(new, size), total, new, size)
-            or _turned(seam, last, near, new_total, size)
+            _turned(first, shifted(new, size), total, new, system)
+            or _turned(seam, last, near, new_total, system)
         )
     )
     copy(shifted(new, 2 * size), near, 2 * size)
@@ -88,7 +91,7 @@ def _double(sampler: Sampler, end: Point, step_size: float, depth: int, energy: 
         while finished & 1:
             below = shifted(top, -STRETCH * size)
             turned = _join(
-                below, shifted(below, 2 * size), shifted(below, 4 * size), top, size, level > 0
+                below, shifted(below, 2 * size), shifted(below, 4 * size), top, system, level > 0
             )
             top, height, finished, level = below, height - 1, finished >> 1, level + 1
             if turned and level >= sampler.min_depth:
@@ -121,7 +124,7 @@ def no_u_turn(sampler: Sampler, noise: Reals) -> int:
         log_weight = added + math.log1p(1.0 / odds) if odds > 1.0 else log_weight + math.log1p(odds)
         near, far = (2 * size, 0) if forward else (0, 2 * size)
         total, new = shifted(whole, 4 * size), shifted(whole, STRETCH * size)
-        turned = _join(shifted(whole, far), shifted(whole, near), total, new, size, depth > 0)
+        turned = _join(shifted(whole, far), shifted(whole, near), total, new, system, depth > 0)
         long_enough = depth > 0 and (2 << depth) * record.step_size >= sampler.trajectory_length
         if (turned and depth + 1 >= sampler.min_depth) or long_enough:
             break
