@@ -120,6 +120,8 @@ class Options:
     #: trajectory this many points to choose from.
     grouped_doublings: int = 2
     points_a_trajectory: float = 3.0
+    #: A group of half a period would leave a square as it is, so its step varies by this share.
+    group_jitter: float = 0.1
     #: Each part of an implicit step is dear, and one that fails at a sixteenth seldom ever works.
     implicit_halvings: int = 4
 

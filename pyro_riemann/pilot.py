@@ -121,7 +121,9 @@ class Pilot:
             arrivals *= best in _holding_mass(found, options)
             if number + 1 + arrivals >= chains and is_over(work, arrivals):
                 break
-        return _spread(_holding_mass(found, options)) if found else []
+        # Each arrival stands for a pilot run that would have ended where the best one has.
+        holding = _holding_mass(found + [best] * arrivals if best else found, options)
+        return _spread(holding) if holding else []
 
     def _runs_pilots(self, model: CompiledModel) -> bool:
         """Uncompiled, they would cost too much."""

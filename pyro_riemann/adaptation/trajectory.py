@@ -83,10 +83,10 @@ def _grouped(parameters: SamplerParameters, bench: Bench, steps: float) -> Sampl
     halves = parameters.max_halvings and bench.sampler(parameters.metric).geometry.flat
     if not (halves and isinstance(trajectory, NoUTurn)):
         return parameters
-    most, length, least = trajectory
+    most, length, least, _ = trajectory
     if length < math.inf or not 0 < doublings < most:
         return parameters
-    trajectory = NoUTurn(most - doublings, length, max(least - doublings, 0))
+    trajectory = NoUTurn(most - doublings, length, max(least - doublings, 0), options.group_jitter)
     return parameters._replace(trajectory=trajectory, group=2**doublings)
 
 

@@ -108,11 +108,13 @@ def no_u_turn(sampler: Sampler, noise: Reals) -> int:
         record.status = call(system.refresh, system, end, noise)
     energy = record.energy = sampler.left.energy
     _begin(whole, sampler.left, size)
-    log_weight = 0.0
+    log_weight, size_of_step = 0.0, record.step_size
+    if sampler.jitter:
+        size_of_step *= 1.0 + sampler.jitter * (2.0 * uniform(sampler) - 1.0)
     for depth in range(sampler.max_depth if record.status == OK else 0):
         forward = uniform(sampler) < 0.5
         end = sampler.right if forward else sampler.left
-        step_size = record.step_size if forward else -record.step_size
+        step_size = size_of_step if forward else -size_of_step
         added = _double(sampler, end, step_size, depth, energy)
         if added != added:
             break

@@ -44,12 +44,13 @@ class StepSize(NamedTuple):
 class NoUTurn(NamedTuple):
     """Double until the trajectory turns, or is ``max_length`` long.
 
-    A turn within fewer than ``min_depth`` doublings does not count.
+    A turn within fewer than ``min_depth`` doublings does not count. The step size may ``jitter``.
     """
 
     max_depth: int
     max_length: float = math.inf
     min_depth: int = 0
+    jitter: float = 0.0
 
 
 class Static(NamedTuple):

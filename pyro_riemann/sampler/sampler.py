@@ -64,13 +64,13 @@ class Sampler:
         for name, value in parameters.step_size._asdict().items():
             setattr(self._step_size, name, value)
         native = self.native
-        native.max_depth = trajectory.max_depth
+        native.max_depth, native.jitter = trajectory.max_depth, trajectory.jitter
         if isinstance(trajectory, NoUTurn):
             routine, native.trajectory_length = no_u_turn, trajectory.max_length
             native.min_depth = trajectory.min_depth
         else:
             routine, native.trajectory_length = transitions.fixed_length, trajectory.length
-            native.num_steps, native.jitter = trajectory.num_steps, trajectory.jitter
+            native.num_steps = trajectory.num_steps
         if type(trajectory) is not self._kind:
             routine = transitions.metropolis_hastings if native.system.propose else routine
             with self._model.building():

@@ -12,6 +12,8 @@ from pyro_riemann import MMALA, RMHMC, ParallelMCMC
 from tests.kernels.monte_carlo import assert_follows, assert_mean, assert_moments
 from tests.kernels.runs import diagnostic, may_warn_of_failures, run, sample
 
+from .test_pilot import with_options
+
 SCALES = torch.tensor([1e-6, 1e-3, 1.0, 1e3, 1e6], dtype=torch.float64)
 
 
@@ -126,7 +128,8 @@ def test_without_mass_adaptation_the_narrowest_scale_sets_the_step():
 
 def test_a_low_rank_metric_finds_a_wide_direction_among_more_coordinates_than_draws():
     wide = dist.LowRankMultivariateNormal(torch.zeros(600), torch.ones(600, 1), torch.ones(600))
-    mcmc = run(RMHMC(lambda: pyro.sample("x", wide)), 3000, warmup=600)
+    kernel = with_options(RMHMC(lambda: pyro.sample("x", wide)), max_transitions=1)
+    mcmc = run(kernel, 3000, warmup=600)
     assert_moments(mcmc.get_samples()["x"].mean(1), 0.0, (1 + 1 / 600) ** 0.5)
     assert diagnostic(mcmc, "steps") < 3000 * 32
 

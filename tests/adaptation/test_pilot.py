@@ -77,7 +77,7 @@ def test_a_mode_to_which_few_starts_lead_is_found_though_the_first_pilots_agree(
         return [(chains_of(kernel, chains=1)["x"] > 1).all() for _ in range(20)]
 
     assert all(found())
-    assert not all(found(candidates=2, prior_draws=0))
+    assert not all(found(candidates=2, prior_draws=0, further_points=(0, 0.0)))
 
 
 @may_warn_of_failures

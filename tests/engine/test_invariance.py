@@ -118,7 +118,9 @@ def test_explicit_steps_that_need_halving_are_exact_only_with_the_reverse_check(
 @pytest.mark.parametrize("min_depth", [2, 4])
 def test_trajectories_that_pass_over_early_turns_are_exact(min_depth):
     def lengthen(sampler):
-        sampler.configure(sampler.parameters._replace(trajectory=NoUTurn(5, min_depth=min_depth)))
+        sampler.configure(
+            sampler.parameters._replace(trajectory=NoUTurn(5, np.inf, min_depth, 0.1))
+        )
         assert sampler.run(np.ones((9, 1 + CHILDREN)))["depth"].min() >= min_depth
 
     kernel = RMHMC(funnel, metric="hierarchical", step_size=0.7)
