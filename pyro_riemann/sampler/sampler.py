@@ -1,6 +1,7 @@
 """A sampler in the engine: a Hamiltonian, a transition and a current point."""
 
 import ctypes
+import math
 
 import numpy as np
 
@@ -112,4 +113,7 @@ class Sampler:
     def run(self, noise: np.ndarray) -> np.ndarray:
         """Overwrite rows of noise with draws, until the flag is raised. Return their records."""
         records = np.empty(len(noise), TRANSITION_INFO)
-        return records[: transitions.advance(self.native, noise, records, len(noise))]
+        records = records[: transitions.advance(self.native, noise, records, len(noise))]
+        if (group := self._parameters.group) > 1:  # the engine counts doublings of groups
+            records["depth"] += math.log2(group)
+        return records

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from examples import eight_schools
-from pyro_riemann import RMHMC
+from pyro_riemann import RMHMC, ParallelMCMC
 from pyro_riemann.compiler.function import estimate_work
 from pyro_riemann.metrics.hierarchical import Design, Hierarchical, read_structure
 from pyro_riemann.transforms import affine
@@ -161,3 +161,18 @@ def test_a_centred_gaussian_process_starts_in_its_chart():
     mcmc = run(RMHMC(model), 1500)
     assert diagnostic(mcmc, "metric") == "hierarchical"
     assert_moments(mcmc.get_samples()["scales"].log(), -1.0, 0.5)
+
+
+@may_warn_of_failures
+def test_grouped_steps_keep_to_the_tree_depth_and_are_reported_as_steps():
+    def model():
+        pyro.sample("x", dist.Normal(0.0, torch.tensor([1.0, 300.0])).to_event(1))
+
+    kernel = RMHMC(model, adapt_mass_matrix=False, max_tree_depth=6)
+    mcmc = ParallelMCMC(with_options(kernel, max_transitions=1), 200, 300, disable_progbar=True)
+    mcmc.run()
+    (chain,) = mcmc._runs
+    records = chain.first_records(200)
+    assert chain.state.parameters.group == 4
+    assert records["depth"].max() == 6
+    assert np.median(records["steps"]) == 60
