@@ -131,6 +131,8 @@ def cases(corpus, options: argparse.Namespace) -> dict[str, dict]:
 def report(results: Path) -> None:
     studies, table = [json.loads(x)["rows"] for x in results.read_text().splitlines()], []
     for name in HEURISTICS:
+        if not any(name in rows for rows in studies):
+            continue
         pairs = [(rows[""], rows[name]) for rows in studies if name in rows]
         right = [sum(not pair[side]["faults"] for pair in pairs) for side in (0, 1)]
         gains = [x["speed"] / y["speed"] for x, y in pairs if not x["faults"] + y["faults"]]

@@ -15,10 +15,7 @@ from .window import WindowStats
 
 
 class Performance(NamedTuple):
-    """How a metric did in one window. ``work`` is for a step, and ``steps`` for a transition.
-
-    Each iteration of an implicit step's solver counts as a step.
-    """
+    """How a metric did in one window. ``work`` is for a step, and ``steps`` for a transition."""
 
     flat: bool
     failure_rate: float
@@ -37,7 +34,7 @@ class Performance(NamedTuple):
             window.jump_distance,
             parameters.transforms.misfit if bench.size > 1 else 1.0,
             bench.fitted_work(parameters),
-            max(window.steps, window.iterations) / window.length,
+            window.mean_steps,
         )
 
     @property

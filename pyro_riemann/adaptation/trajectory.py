@@ -28,7 +28,7 @@ def lengthened(
     parameters: SamplerParameters, bench: Bench, window: WindowStats
 ) -> SamplerParameters:
     """With enough steps to move the slowest coordinate, if that only diffuses."""
-    options, trajectory, steps = bench.options, parameters.trajectory, window.mean_steps
+    options, trajectory, steps = bench.options, parameters.trajectory, window.steps / window.length
     if window.length < options.draws_for_mobility or window.non_finite:
         return parameters
     mobility = max(window.mobility, options.least_mobility)
@@ -115,7 +115,8 @@ def finish(
             points = 2 ** max(math.ceil(math.log2(trajectory.max_length / step)), 2)
             step = min(step, options.overshoot * trajectory.max_length / points)
         step = max(step, settings.min_stepsize)
-    if _length_is_free(bench) and state.history:
+    # An implicit trajectory has just been given the length that it needs.
+    if _length_is_free(bench) and state.history and bench.sampler(parameters.metric).geometry.flat:
         parameters = _for_sampling((*state.history, window), parameters, bench)
     state, parameters = next_stage(state.counted()._replace(history=()), parameters, bench, step)
     return state, _grouped(parameters, bench, window.mean_steps)

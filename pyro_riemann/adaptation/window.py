@@ -38,7 +38,8 @@ class WindowStats:
 
     @property
     def mean_steps(self) -> float:
-        return max(self.steps / self.length, 1.0)
+        """Each iteration of an implicit step's solver counts as one."""
+        return max(self.steps, self.iterations, self.length) / self.length
 
     @property
     def energy_drop(self) -> float:

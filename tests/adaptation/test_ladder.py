@@ -168,7 +168,7 @@ def test_grouped_steps_keep_to_the_tree_depth_and_are_reported_as_steps():
     def model():
         pyro.sample("x", dist.Normal(0.0, torch.tensor([1.0, 300.0])).to_event(1))
 
-    kernel = RMHMC(model, adapt_mass_matrix=False, max_tree_depth=6)
+    kernel = RMHMC(model, metric="constant", adapt_mass_matrix=False, max_tree_depth=6)
     mcmc = ParallelMCMC(with_options(kernel, max_transitions=1), 200, 300, disable_progbar=True)
     mcmc.run()
     (chain,) = mcmc._runs
