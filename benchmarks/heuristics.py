@@ -1,7 +1,7 @@
 """What each heuristic of warm-up buys: it is switched off on every posterior where it acts.
 
 CORPUS holds `run.py`, whose `measure` says what is right, with its real and generated models.
-Results are appended to a file, so that several processes can each take a `--share`.
+Results are appended to a file, from which a later call goes on. Processes can each take a `--share`.
 """
 
 import argparse
@@ -101,19 +101,21 @@ def measured(corpus, kernel: RMHMC, case: dict, off: dict) -> dict:
     return {"faults": row["faults"], "speed": row["min_ess"] / seconds, "acted": sorted(acted)}
 
 
-def study(corpus, label: str, case: dict, names: list[str], results: Path) -> None:
+def study(corpus, label: str, case: dict, options: argparse.Namespace) -> None:
     """Each run is a fork of a process that has compiled the model already."""
     kernel = RMHMC(case["model"])
     ParallelMCMC(kernel, 1, 0, disable_progbar=True).run(*case["args"])
 
-    def run(off: dict) -> dict:
-        return corpus.isolated(lambda: measured(corpus, kernel, case, off), SECONDS)
+    def run(off: dict, seconds: int = SECONDS) -> dict:
+        return corpus.isolated(lambda: measured(corpus, kernel, case, off), seconds)
 
-    rows = {"": run({})}
-    for name in names:
-        if name in rows[""].get("acted", names):
+    rows = {"": run({}, options.within)}
+    if "acted" not in rows[""]:
+        return
+    for name in options.heuristics:
+        if name in rows[""]["acted"]:
             rows[name] = run(HEURISTICS[name].off)
-    with results.open("a") as file:
+    with options.results.open("a") as file:
         print(json.dumps({"posterior": label, "rows": rows}), file=file)
 
 
@@ -148,13 +150,18 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--generated", type=int, default=40)
     parser.add_argument("--heuristics", nargs="*", default=list(HEURISTICS), choices=HEURISTICS)
+    parser.add_argument("--within", type=int, default=SECONDS, help="skip slower posteriors")
     parser.add_argument("--share", nargs=2, type=int, default=(0, 1), metavar=("THIS", "OF"))
     options = parser.parse_args()
     sys.path.insert(0, str(options.corpus))
     corpus, (this, of) = importlib.import_module("run"), options.share
     corpus.run_all({})  # which loads the engine
+    options.results.touch()
+    done = {json.loads(line)["posterior"] for line in options.results.read_text().splitlines()}
     for label, case in list(cases(corpus, options).items())[this::of]:
-        arguments = corpus, label, case, options.heuristics, options.results
+        if label in done:
+            continue
+        arguments = corpus, label, case, options
         process = multiprocessing.get_context("fork").Process(target=study, args=arguments)
         process.start()
         process.join()
