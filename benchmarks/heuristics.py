@@ -1,7 +1,7 @@
 """What each heuristic of warm-up buys: it is switched off on every posterior where it acts.
 
 CORPUS holds `run.py`, whose `measure` says what is right, with its real and generated models.
-Results are appended to a file, from which a later call goes on. Processes can each take a `--share`.
+A later call goes on from the file of results. Processes can each take a `--share`.
 """
 
 import argparse
