@@ -78,7 +78,7 @@ HEURISTICS = {
 
 
 def measured(corpus, kernel: RMHMC, case: dict, off: dict) -> dict:
-    """One run's result, with set-up left out of its time, and the heuristics that acted in it."""
+    """One run's result, and the heuristics that acted in it."""
     acted, adopt, out_of_neck = set(), Chain._adopt, initialisation.out_of_neck
 
     def watch_stage(chain, state, parameters, position):
@@ -90,15 +90,14 @@ def measured(corpus, kernel: RMHMC, case: dict, off: dict) -> dict:
         acted.update(["leaving necks"] * (draw is not None))
         return draw
 
-    kernel.settings.options, before = Options(**off), kernel.setup_seconds
+    kernel.settings.options = Options(**off)
     with (
         mock.patch.object(corpus, "RMHMC", lambda *_, **__: kernel),
         mock.patch.object(Chain, "_adopt", watch_stage),
         mock.patch.object(initialisation, "out_of_neck", watch_neck),
     ):
         row = corpus.measure(**case, metric="auto", chains=CHAINS)
-    seconds = row["seconds"] - (kernel.setup_seconds - before)
-    return {"faults": row["faults"], "speed": row["min_ess"] / seconds, "acted": sorted(acted)}
+    return {"faults": row["faults"], "speed": corpus.speed(row), "acted": sorted(acted)}
 
 
 def study(corpus, label: str, case: dict, options: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """Nothing leaks between runs, chains or processes. False-alarm rates are in `monte_carlo`."""
 
 import contextlib
+import ctypes
 import gc
 import mmap
 import multiprocessing
@@ -137,18 +138,40 @@ def test_results_outlive_a_later_run(kernel_class, draws):
     assert diagnostic(first, "step size") == step_size
 
 
-def resident_bytes_after_runs(count):
-    """Alternate the kernels, on data that never repeat."""
+class HeapReport(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    _fields_ = [
+        ("before", ctypes.c_size_t * 4),
+        ("mapped", ctypes.c_size_t),
+        ("between", ctypes.c_size_t * 2),
+        ("allocated", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    ]
+
+
+def bytes_after_runs(count):
+    """Resident, and allocated on the heap. The kernels alternate, on data that never repeat."""
     for index in range(count):
         kernel_class = (RMHMC, MMALA)[index % 2]
         run(kernel_class(models.unknown_mean), 5, torch.randn(10), warmup=5)
     gc.collect()
-    return int(MEMORY_REPORT.read_text().split()[1]) * mmap.PAGESIZE
+    libc = ctypes.CDLL(None)
+    # Each thread's arena otherwise keeps megabytes that have been freed.
+    libc.malloc_trim(0)
+    libc.mallinfo2.restype = HeapReport
+    heap = libc.mallinfo2()
+    return int(MEMORY_REPORT.read_text().split()[1]) * mmap.PAGESIZE, heap.mapped + heap.allocated
 
 
-@pytest.mark.skipif(not MEMORY_REPORT.exists(), reason="reads Linux's memory report")
+@pytest.mark.skipif(
+    not (MEMORY_REPORT.exists() and hasattr(ctypes.CDLL(None), "mallinfo2")),
+    reason="reads the memory reports of Linux and glibc",
+)
 def test_memory_is_flat_over_200_runs():
     # A new process has no memory freed by earlier tests for a leak to hide in.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        halfway, end = process.map(resident_bytes_after_runs, [100, 100])
-    assert end - halfway < 10 * 2**20
+        halfway, end = process.map(bytes_after_runs, [100, 100])
+    assert end[0] - halfway[0] < 10 * 2**20
+    # LLVM's passes, if they are not freed, come to 5 MB.
+    assert end[1] - halfway[1] < 2**20
