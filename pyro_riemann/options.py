@@ -29,9 +29,10 @@ class Options:
     walk_final_share: float = 0.25
     #: In this share the metric is still poor. In twice as much a chain may still be moved.
     early_share: float = 0.1
-    #: A window keeps this many draws or three a dimension, within this many numbers, but never
+    #: A window keeps this many draws or this many a dimension, within this many numbers, but never
     #: fewer than a fit can use.
     kept_draws: int = 160
+    kept_a_dimension: int = 3
     kept_numbers: int = 2_000_000
     fewest_kept_draws: int = 48
 
@@ -132,10 +133,15 @@ class Options:
     #: With no misfit above this, or with fewer draws, a diagonal map is all that is fitted.
     diagonal_misfit: float = 1.08
     draws_for_directions: int = 5
-    #: With more coordinates than draws, directions are sought in the span of this many of each,
-    #: and this ridge keeps those that they do not span near 1.
-    subspace_draws: int = 64
-    subspace_ridge: float = 0.05
+    #: A dense fit needs this many draws a dimension. With fewer, this ridge keeps the directions
+    #: that they do not span near 1, which serves up to this many coordinates.
+    draws_a_dimension: float = 1.5
+    ridge: float = 0.05
+    few_coordinates: int = 48
+    #: Beyond that, one direction is sought for this many draws; more would mostly be noise. The
+    #: scale and those directions are fitted in turn this many times.
+    draws_a_direction: int = 6
+    rescalings: int = 3
     #: What one entry of a direction adds to a step, in the nanoseconds of counted work.
     work_per_entry: float = 0.5
     #: Fewer draws than this tell neither a misfit nor a skew.

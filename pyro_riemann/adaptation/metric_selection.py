@@ -1,7 +1,10 @@
 """How "auto" climbs and descends its ladder: by trials, which are judged by counts alone."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from ..metrics import Constant
 from ..options import Options
@@ -135,6 +138,13 @@ def _with_budget(trial: SamplerParameters, now: Performance, bench: Bench) -> Sa
     return trial._replace(trajectory=trial.trajectory._replace(max_depth=depth))
 
 
+def _pooled(windows: Sequence[WindowStats], bench: Bench) -> np.ndarray:
+    """The last window's draws, and those before it if they are too few for the dimension."""
+    few = len(windows[-1].draws) < bench.options.kept_a_dimension * bench.size
+    draws = np.concatenate([x.draws for x in windows[-1 - few :]])
+    return draws[-max(len(windows[-1].draws), bench.options.kept_numbers // bench.size) :]
+
+
 def keep_settled(
     state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
 ) -> Adapted | None:
@@ -147,10 +157,11 @@ def reconsider(
     state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
 ) -> Adapted:
     """Refit the metric, or change it if another has won a trial or is worth one."""
-    options, ran, draws = bench.options, parameters.metric, window.draws
+    options, ran = bench.options, parameters.metric
     step, now = averaged_step(state, parameters, bench), Performance.of(window, parameters, bench)
     long = window.length >= options.draws_for_efficiency
     state = state.counted()._replace(history=(*state.history, window) if long else ())
+    draws = _pooled(state.history, bench) if long else window.draws
     state, parameters, now = _judged(state, parameters, now, options)
     schedule, metric = state.schedule, parameters.metric
     room = len(schedule) > 1 and schedule[0].length >= 1.5 * options.trial_length

@@ -60,7 +60,7 @@ class Warmup(NamedTuple):
 
 
 def _enough_for_a_fit(length: int, size: int, options: Options) -> int:
-    return max(options.kept_draws, 3 * size)
+    return max(options.kept_draws, options.kept_a_dimension * size)
 
 
 def _about_independent(length: int, size: int, options: Options) -> int:

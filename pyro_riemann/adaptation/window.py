@@ -16,14 +16,15 @@ class WindowStats:
         kept = max(min(wanted, options.kept_numbers // size), options.fewest_kept_draws)
         self._stride = -(-length // kept)
         self._series_stride = -(-length // max(options.kept_numbers // size, kept))
-        self._kept: list[np.ndarray] = []
+        self._series = np.zeros((-(-length // self._series_stride), size))
         self._energies: list[np.ndarray] = []
         self.length, self.seen = length, 0
         self.steps = self.iterations = self.failures = self.non_finite = self.moves = 0
         self.jumps, self._last = np.zeros(size), np.zeros((0, size))
 
     def add(self, draws: np.ndarray, records: np.ndarray) -> None:
-        self._kept.append(draws[-self.seen % self._series_stride :: self._series_stride].copy())
+        kept = draws[-self.seen % self._series_stride :: self._series_stride]
+        self._series[len(self.series) :][: len(kept)] = kept
         self.seen += len(draws)
         jumps = np.diff(np.concatenate([self._last, draws]), axis=0)
         self.jumps += np.einsum("ij,ij->j", jumps, jumps)
@@ -59,7 +60,7 @@ class WindowStats:
     @property
     def series(self) -> np.ndarray:
         """All the draws, unless they would fill too much memory."""
-        return np.concatenate(self._kept)
+        return self._series[: -(-self.seen // self._series_stride)]
 
     @property
     def draws(self) -> np.ndarray:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..metrics.geometry import thinned
 from ..options import Options
 
 
@@ -56,20 +55,18 @@ def misfit(points: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     return np.where(xy > 0, np.sqrt(xx * yy) / np.where(xy > 0, xy, 1.0), np.inf)
 
 
+def _spanned(points: np.ndarray, options: Options) -> bool:
+    count, size = points.shape
+    return count >= options.draws_a_dimension * (size + 2)
+
+
 def _geometric_mean(
     points: np.ndarray, gradients: np.ndarray, options: Options
 ) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvalues and eigenvectors (as rows) of the Σ for which Σ cov(g) Σ = cov(y)."""
     count, size = points.shape
-    basis = None
-    if count < 1.5 * size + 3:
-        points, gradients = (thinned(x, options.subspace_draws) for x in (points, gradients))
-        count = len(points)
-        if 2 * count < size:
-            basis = np.linalg.qr(np.vstack([points, gradients]).T)[0]
-            points, gradients = points @ basis, gradients @ basis
     # Directions that the draws do not span must come out near 1, not at either extreme.
-    ridge = np.eye(points.shape[1]) * (1e-12 if count >= 1.5 * size + 3 else options.subspace_ridge)
+    ridge = np.eye(size) * (1e-12 if _spanned(points, options) else options.ridge)
     values, vectors = np.linalg.eigh(gradients.T @ gradients / count + ridge)
     root = vectors * np.sqrt(np.maximum(values, 1e-14))
     middle, rotation = np.linalg.eigh(root.T @ (points.T @ points / count + ridge) @ root)
@@ -77,7 +74,63 @@ def _geometric_mean(
         vectors / np.sqrt(np.maximum(values, 1e-14)) @ rotation * np.maximum(middle, 1e-24) ** 0.25
     )
     variances, directions = np.linalg.eigh(half @ half.T)
-    return np.maximum(variances, 1e-14), (directions if basis is None else basis @ directions).T
+    return np.maximum(variances, 1e-14), directions.T
+
+
+def _departures(
+    points: np.ndarray, gradients: np.ndarray, options: Options
+) -> tuple[np.ndarray, np.ndarray]:
+    """A further scale, and a basis (as columns) of where a standard normal then fits worst.
+
+    Under a covariance Σ, g - y has the covariance Σ + Σ⁻¹ - 2I. So its principal components are
+    the widest and the narrowest directions alike, and all others add no noise to them. The scale
+    is fitted outside the basis, since one narrow direction inflates many coordinates' gradients.
+    """
+    count, size = points.shape
+    rank = min(count, size) // options.draws_a_direction
+    scale = np.ones(size)
+    basis = (gradients - points)[np.linspace(0, count - 1, rank).astype(int)].T
+
+    def iterated(basis: np.ndarray) -> np.ndarray:
+        gaps = gradients * scale - points / scale
+        return np.linalg.qr(gaps.T @ (gaps @ basis))[0]
+
+    def outside(values: np.ndarray) -> np.ndarray:
+        variances = np.square(values - values @ basis @ basis.T).mean(0) + 1e-300
+        return variances + options.ridge * variances.mean()
+
+    for _ in range(options.rescalings if rank else 0):
+        basis = iterated(basis)
+        scale = scale * (outside(points / scale) / outside(gradients * scale)) ** 0.25
+    return scale, iterated(basis)
+
+
+def _low_rank(
+    whitening: Affine, points: np.ndarray, gradients: np.ndarray, work: float, options: Options
+) -> Affine:
+    """From a diagonal map, and the centred draws and gradients that it has whitened."""
+    size = points.shape[1]
+    scale, basis = _departures(points, gradients, options)
+    points, gradients = points / scale, gradients * scale
+    if _spanned(points, options) or size <= options.few_coordinates:
+        variances, directions = _geometric_mean(points, gradients, options)
+    else:
+        variances, directions = _geometric_mean(points @ basis, gradients @ basis, options)
+        directions = directions @ basis.T
+    chosen = _worth_stretching(variances, size, work, options)
+    whitening = whitening._replace(scale=whitening.scale * scale)
+    return whitening.with_variances(variances[chosen], directions[chosen])
+
+
+def _block(
+    points: np.ndarray, gradients: np.ndarray, options: Options
+) -> tuple[np.ndarray, np.ndarray]:
+    """``_geometric_mean``, within the span of the draws and gradients if that is smaller."""
+    if 2 * len(points) >= points.shape[1]:
+        return _geometric_mean(points, gradients, options)
+    basis = np.linalg.qr(np.vstack([points, gradients]).T)[0]
+    variances, directions = _geometric_mean(points @ basis, gradients @ basis, options)
+    return variances, directions @ basis.T
 
 
 def _worth_stretching(
@@ -126,12 +179,10 @@ def from_gradients(
     if not bent.all():
         gradients[:, ~bent] = points[:, ~bent]
     if blocks is None:
-        variances, directions = _geometric_mean(points, gradients, options)
-        chosen = _worth_stretching(variances, size, work, options)
-        return result.with_variances(variances[chosen], directions[chosen])
+        return _low_rank(result, points, gradients, work, options)
     variances, directions = np.zeros(0), np.zeros((0, size))
     for block in blocks:
-        values, vectors = _geometric_mean(points[:, block], gradients[:, block], options)
+        values, vectors = _block(points[:, block], gradients[:, block], options)
         variances, directions = (
             np.append(variances, values),
             np.pad(directions, ((0, len(values)), (0, 0))),
