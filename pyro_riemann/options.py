@@ -47,13 +47,14 @@ class Options:
     further_points: tuple[int, float] = (100, 1e6)
     #: A candidate whose potential exceeds the lowest by this many times its size has met an
     #: overflow in all but name. It moves halfway towards the lowest, up to this many times.
-    #: The second number is for descents, whose starts must stay apart to find other modes.
-    hopeless: tuple[float, float] = (30.0, 1e4)
+    #: The starts of descents must stay apart to find other modes, so they may lie far higher.
+    hopeless: float = 30.0
+    hopeless_descent: float = 1e4
     max_shrinkages: int = 20
     #: The search begins with this many pilot runs. Each is of at least this length.
     pilot_runs: int = 2
     shortest_pilot: int = 50
-    #: With this many candidates, a mode that one in five leads to is missed once in a hundred runs.
+    #: If all of these are followed, 0.5% of runs miss a mode that one start in five leads to.
     #: Up to this many of those that lead somewhere new get a pilot run too.
     candidates: int = 24
     further_pilots: int = 8
@@ -207,13 +208,14 @@ class Options:
 
     #: Chains start in the fullest chart whose step takes no more than this many gradients' work and
     #: this many nanoseconds. Those come to a second or two in a run, as compiling another does.
-    #: The second number is for the priors' chart: below it a centred model has a bare funnel.
-    affordable_gradients: tuple[float, float] = (4.0, 10.0)
+    #: The priors' chart may take more: below it a centred model has a bare funnel.
+    affordable_gradients: float = 4.0
+    affordable_gradients_for_priors: float = 10.0
     affordable_work: float = 40_000.0
     #: A dearer chart gets a trial if it would pay at this many steps for each unit of mobility, or
     #: cost no more than this many times as much where the chain struggles, within this many
     #: nanoseconds. It is then kept if it raises the mobility by this factor.
-    steps_in_a_chart: float = 25.0
+    steps_in_a_chart: float = 16.0
     rescue_allowance: float = 3.0
     rescue_work: float = 1e7
     rescuing_gain: float = 2.0
@@ -239,6 +241,11 @@ class Options:
     negligible_work: float = 5000.0
     #: A cheaper metric is kept if it costs under this share. One window measures no finer.
     clear_saving: float = 0.7
+    #: Its cost is raised by as much as its misfit is worse, up to this misfit: a short window
+    #: seldom meets the slow spells that a funnel holds.
+    max_misfit: float = 10.0
+    #: Misfits on one window's draws differ clearly where one is under this share of the other.
+    misfit_gain: float = 0.6
     #: An implicit one is kept if it fails half as often and jumps at least the first share as far,
     #: or jumps the second share as far with fewer failures than an untuned step size causes, for no
     #: more than the rescue allowance of work for the same distance.

@@ -45,6 +45,43 @@ class Finding:
         return self.state.adaptation.draw
 
 
+class _Search:
+    """What is known after the first pilot runs, of which one was the ``best``.
+
+    ``arrivals`` counts the descents that have reached that one's mode, while it holds mass.
+    """
+
+    def __init__(self, found: list[Finding], options: Options) -> None:
+        self._options, self._count = options, len(found)
+        self._holding = _holding_mass(found, options)
+        self.best = next(iter(self._holding), None)
+        share, least = options.confirming_work
+        self._allowance = min(share * sum(x.work for x in found) + least, options.pilot_work)
+        self._work, self.arrivals = 0.0, 0
+
+    def add_descent(self, descent: Descent) -> None:
+        self._work += descent.work
+        self.arrivals += int(descent.has_arrived(self._options))
+
+    def add_finding(self, finding: Finding) -> None:
+        self._count += 1
+        self._work += finding.work + self._options.fitting_work
+        self._holding = _holding_mass([*self._holding, finding], self._options)
+        self.arrivals *= self.best in self._holding
+
+    @property
+    def is_over(self) -> bool:
+        options, holding = self._options, len(self._holding)
+        agreed = holding + self.arrivals >= options.agreeing_pilots or 1 < holding == self._count
+        return self._work > (self._allowance if agreed else options.pilot_work)
+
+    @property
+    def order(self) -> list[Finding]:
+        """Each arrival stands for a pilot run that would have ended where the best one has."""
+        holding = self._holding + [self.best] * self.arrivals if self.best else self._holding
+        return _spread(holding) if holding else []
+
+
 class Pilot:
     """One run's. What it finds depends on its candidates alone, and not on who asks first."""
 
@@ -93,37 +130,24 @@ class Pilot:
         """
         options, starts = model.settings.options, self._starts(model, flag)
         first, chains = options.pilot_runs, self._candidates.chains
-        found = [x for i in range(first) if (x := self._first_run(model, flag, i))]
-        share, least = options.confirming_work
-        allowance = share * sum(x.work for x in found) + least
-
-        def is_over(work: float, arrivals: int) -> bool:
-            """After this much further work."""
-            holding = len(_holding_mass(found, options))
-            agreed = holding + arrivals >= options.agreeing_pilots or 1 < holding == len(found)
-            return work > (min(allowance, options.pilot_work) if agreed else options.pilot_work)
-
-        best = next(iter(_holding_mass(found, options)), None)
+        search = _Search(
+            [x for i in range(first) if (x := self._first_run(model, flag, i))], options
+        )
         bench = Bench(model, flag, np.random.default_rng([self._candidates.seed, len(starts)]))
         descents: list[Descent] = []
-        work, arrivals, known = 0.0, 0, best and best.whitening
+        known = search.best and search.best.whitening
         for start in starts[first:]:
             descents.append(descend(start, known, bench) if known else Descent(start))
-            work += descents[-1].work
-            arrivals += int(descents[-1].distance < options.known_distance)
-            if first + len(descents) >= chains and is_over(work, arrivals):
+            search.add_descent(descents[-1])
+            if first + len(descents) >= chains and search.is_over:
                 break
         elsewhere = strays(descents, options)[: max(options.further_pilots, chains)]
         for number, start in enumerate(elsewhere, first):
             if new := self._run(model, flag, number, start):
-                found.append(new)
-                work += new.work + options.fitting_work
-            arrivals *= best in _holding_mass(found, options)
-            if number + 1 + arrivals >= chains and is_over(work, arrivals):
+                search.add_finding(new)
+            if number + 1 + search.arrivals >= chains and search.is_over:
                 break
-        # Each arrival stands for a pilot run that would have ended where the best one has.
-        holding = _holding_mass(found + [best] * arrivals if best else found, options)
-        return _spread(holding) if holding else []
+        return search.order
 
     def _runs_pilots(self, model: CompiledModel) -> bool:
         """Uncompiled, they would cost too much."""

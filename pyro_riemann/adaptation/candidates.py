@@ -51,7 +51,8 @@ def screened(
     ordered = [first, *[(best, least)] * bool(lowest), *rest][:count]
 
     def hopeful(number: int, point: np.ndarray, value: float) -> np.ndarray:
-        limit = least + options.hopeless[number >= direct] * (abs(least) + size)
+        excess = options.hopeless if number < direct else options.hopeless_descent
+        limit = least + excess * (abs(least) + size)
         for _ in range(options.max_shrinkages):
             if value <= limit:
                 return point

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..options import Options
-from ..sampler.parameters import SamplerParameters, StepSize
+from ..sampler.parameters import SamplerParameters
 from .bench import Bench
+from .step_size import searching, whitened_step
 
 
 class Descent(NamedTuple):
@@ -18,12 +19,14 @@ class Descent(NamedTuple):
     energy: float = math.inf
     work: float = 0.0
 
+    def has_arrived(self, options: Options) -> bool:
+        return self.distance < options.known_distance
+
 
 def descend(start: np.ndarray, known: SamplerParameters, bench: Bench) -> Descent:
     """It borrows the metric that is ``known`` to whiten one mode, and so fits nothing."""
     options, sampler = bench.options, bench.sampler(known.metric)
-    step = options.whitened_step * bench.size**-0.25
-    search = StepSize(step, True, options.wide_search, math.log(step), math.log(step))
+    search = searching(whitened_step(bench), options.wide_search)
     depth = min(options.first_depth, bench.settings.max_tree_depth)
     trajectory = bench.settings.trajectory._replace(max_depth=depth)
     sampler.configure(SamplerParameters(known.metric, known.transforms, search, trajectory))
@@ -34,10 +37,11 @@ def descend(start: np.ndarray, known: SamplerParameters, bench: Bench) -> Descen
         records = sampler.run(bench.rng.standard_normal((options.leg_length, bench.size)))
         bench.flag.check()
         work += sampler.hamiltonian.work * records["steps"].sum()
-        (before, energy), distance = records["energy"][[0, -1]], np.abs(sampler.position).max()
-        if distance < options.known_distance or energy >= before:
+        before, energy = records["energy"][[0, -1]]
+        descent = Descent(sampler.draw, np.abs(sampler.position).max(), energy, work)
+        if descent.has_arrived(options) or energy >= before:
             break
-    return Descent(sampler.draw, distance, energy, work)
+    return descent
 
 
 def strays(descents: list[Descent], options: Options) -> list[np.ndarray]:
@@ -52,4 +56,4 @@ def strays(descents: list[Descent], options: Options) -> list[np.ndarray]:
         high = x.energy > lowest + fixed + by_dimension * x.end.size**0.5
         return high, x.energy if high else -x.distance
 
-    return [x.end for x in sorted(descents, key=rank) if not x.distance < options.known_distance]
+    return [x.end for x in sorted(descents, key=rank) if not x.has_arrived(options)]

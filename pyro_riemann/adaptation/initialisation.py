@@ -22,7 +22,7 @@ def enter_first(state: State, bench: Bench, draws: np.ndarray) -> Adapted:
     if bench.settings.metric is None:
         rungs = [*bench.model.ladder.charts, Constant.name]
     for metric in rungs[rungs.index(first) :]:
-        state = state._replace(tried=(*state.tried, metric))
+        state = state.trying(metric)
         if parameters := entered(state, bench, metric, draws):
             return state, parameters
         state = state.leaving(metric, bench.obstacle(metric))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..metrics import Constant
+from ..metrics.hierarchical import PRIORS_ALONE
 from ..options import Options
 from ..sampler.parameters import SamplerParameters
 from .bench import Bench
@@ -15,6 +16,10 @@ from .schedule import Adapted, Stage, State
 from .step_size import afresh, averaged_step, next_stage
 from .trajectory import coast, lengthened, with_steps
 from .window import WindowStats
+
+
+def _misfit(parameters: SamplerParameters, bench: Bench) -> float:
+    return parameters.transforms.misfit if bench.size > 1 else 1.0
 
 
 class Performance(NamedTuple):
@@ -35,9 +40,9 @@ class Performance(NamedTuple):
             window.failures / window.length if window.failures > 1 else 0.0,
             window.mobility,
             window.jump_distance,
-            parameters.transforms.misfit if bench.size > 1 else 1.0,
+            _misfit(parameters, bench),
             bench.fitted_work(parameters),
-            window.mean_steps,
+            window.settled_steps,
         )
 
     @property
@@ -47,7 +52,7 @@ class Performance(NamedTuple):
 
     def bearable_cost(self, options: Options) -> float:
         """The most that another metric's ``cost`` may be expected to be, for it to get a trial."""
-        cost = self.work * self.steps / max(self.mobility, options.credible_mobility)
+        cost = self._replace(mobility=max(self.mobility, options.credible_mobility)).cost
         rescue = min(options.rescue_allowance * cost, options.rescue_work)
         return max(cost, rescue) if self.struggles(options) else cost
 
@@ -67,8 +72,9 @@ class Performance(NamedTuple):
             dearer = self.work * self.steps / (old.work * old.steps)
             return safer or (longer and dearer < options.rescue_allowance * reach**2)
         if self.work < old.work:
-            sound = not self.is_troubled(options) or old.struggles(options)
-            return sound and self.cost < options.clear_saving * old.cost
+            sound = not self.struggles(options) or old.struggles(options)
+            worse = min(self.misfit, options.max_misfit) / min(old.misfit, options.max_misfit)
+            return sound and self.cost * max(1.0, worse) < options.clear_saving * old.cost
         rescues = old.struggles(options) and self.mobility > options.rescuing_gain * old.mobility
         return rescues or options.clear_saving * self.cost < old.cost
 
@@ -90,9 +96,7 @@ def _explicit_candidate(state: State, now: Performance, metric: str, bench: Benc
             return name
     work = bench.step_work(metric)
     costly = work > options.costly_chart * ladder.gradient_work + options.negligible_work
-    # Only a chain that hardly moves in the chart for its priors gives that up.
-    optional = below[:-1] if len(rungs) > 2 and not now.struggles(options) else below
-    for name in optional if costly or now.struggles(options) else ():
+    for name in below if costly or now.struggles(options) else ():
         if name not in state.tried and bench.step_work(name) < options.clear_saving * work:
             return name
     return None
@@ -153,29 +157,65 @@ def keep_settled(
     return next_stage(state.counted(), parameters, bench, averaged_step(state, parameters, bench))
 
 
+def _is_promising(trial: SamplerParameters, now: Performance, bench: Bench) -> bool:
+    """By how it fits the incumbent's draws.
+
+    A dearer chart must fit them better. Without a chart, centred effects make a bare funnel, whose
+    neck a trial may never meet; but those draws have.
+    """
+    options, charts, misfit = bench.options, bench.model.ladder.charts, trial.transforms.misfit
+    if trial.metric in charts and bench.fitted_work(trial) > now.work:
+        return not misfit > max(options.misfit_gain * now.misfit, options.troubling_misfit)
+    if trial.metric == Constant.name and PRIORS_ALONE in charts and not now.struggles(options):
+        return options.misfit_gain * misfit < max(now.misfit, options.troubling_misfit)
+    return True
+
+
+def _trial(
+    state: State, parameters: SamplerParameters, now: Performance, draws: np.ndarray, bench: Bench
+) -> tuple[State, SamplerParameters | None]:
+    """The first candidate that is valid and promising. Others may be so after a later window."""
+    weighed = state
+    while name := _candidate(weighed, now, parameters.metric, state.progress, bench):
+        weighed = weighed.trying(name)
+        trial = entered(state, bench, name, draws)
+        if trial is None:
+            state = state.trying(name).leaving(name, bench.obstacle(name))
+        elif _is_promising(trial, now, bench):
+            return state.trying(name), _with_budget(trial, now, bench)
+        else:
+            misfits = f"{trial.transforms.misfit:.1f}, against {now.misfit:.1f}"
+            state = state.leaving(name, f"a misfit of {misfits} under {parameters.metric!r}")
+    return state, None
+
+
 def reconsider(
     state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
 ) -> Adapted:
     """Refit the metric, or change it if another has won a trial or is worth one."""
     options, ran = bench.options, parameters.metric
-    step, now = averaged_step(state, parameters, bench), Performance.of(window, parameters, bench)
+    now = Performance.of(window, parameters, bench)
     long = window.length >= options.draws_for_efficiency
     state = state.counted()._replace(history=(*state.history, window) if long else ())
     draws = _pooled(state.history, bench) if long else window.draws
     state, parameters, now = _judged(state, parameters, now, options)
     schedule, metric = state.schedule, parameters.metric
-    room = len(schedule) > 1 and schedule[0].length >= 1.5 * options.trial_length
-    while room and (name := _candidate(state, now, metric, state.progress, bench)):
-        state = state._replace(tried=(*state.tried, name))
-        if trial := entered(state, bench, name, draws):
-            split = Stage(options.trial_length), Stage(schedule[0].length - options.trial_length)
-            state = state._replace(incumbent=(parameters, now), schedule=split + schedule[1:])
-            limited = _with_budget(trial, now, bench)
-            return afresh(state, limited, bench, step, limited.trajectory.max_depth)
-        state = state.leaving(name, bench.obstacle(name))
+    step = averaged_step(state, parameters, bench)
     parameters = refitted(state, parameters, bench, draws)
-    if metric != ran or state.is_early or window.length <= options.short_window:
+    now = now._replace(misfit=_misfit(parameters, bench))
+    room = len(schedule) > 1 and schedule[0].length >= 1.5 * options.trial_length
+    state, trial = _trial(state, parameters, now, draws, bench) if room else (state, None)
+    if trial:
+        split = Stage(options.trial_length), Stage(schedule[0].length - options.trial_length)
+        state = state._replace(incumbent=(parameters, now), schedule=split + schedule[1:])
+        depth = trial.trajectory.max_depth
+        if bench.sampler(trial.metric).geometry.flat:  # a wide search would inflate its steps
+            return next_stage(state, trial, bench, step, depth=depth)
+        return afresh(state, trial, bench, step, depth)
+    if state.is_early or window.length <= options.short_window:
         return afresh(state, parameters, bench, step)
+    if metric != ran:
+        return next_stage(state, parameters, bench, step)
     if len(schedule) == 1:
         parameters = lengthened(parameters, bench, window)
     transforms = parameters.transforms
@@ -200,4 +240,4 @@ def choices(state: State, metric: str, bench: Bench) -> dict[str, str]:
         ratio = bench.step_work(name) / ladder.gradient_work
         dear = f"a step would take {ratio:.0f} gradients' work, which no trial could repay"
         reasons[name] = dear if ratio < math.inf else bench.obstacle(name)
-    return reasons
+    return {name: reason for name, reason in reasons.items() if name != metric}

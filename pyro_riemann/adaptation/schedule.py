@@ -56,6 +56,9 @@ class State(NamedTuple):
         """Whether enough of warm-up is left for the chain to be put somewhere else."""
         return self.done < 2 * self.early
 
+    def trying(self, metric: str) -> "State":
+        return self._replace(tried=(*self.tried, metric))
+
     def leaving(self, metric: str, reason: str) -> "State":
         return self._replace(left=(*self.left, (metric, reason)))
 

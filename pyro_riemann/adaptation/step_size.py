@@ -17,6 +17,15 @@ def averaged_step(state: State, parameters: SamplerParameters, bench: Bench) -> 
     return math.exp(step_size.log_average) if tunes_step(state, bench) else step_size.value
 
 
+def whitened_step(bench: Bench) -> float:
+    return bench.options.whitened_step * bench.size**-0.25
+
+
+def searching(step: float, shrinkage: float) -> StepSize:
+    """Dual averaging that sets out from this step, and is drawn back to it."""
+    return StepSize(step, True, shrinkage, math.log(step), math.log(step))
+
+
 def _max_halvings(state: State, metric: str, bench: Bench) -> int:
     """An explicit step is not halved early in the search for its size, or if that is set.
 
@@ -49,8 +58,8 @@ def next_stage(
     caution = 0.0 if state.may_move else parameters.step_size.caution
     step_size = StepSize(parameters.step_size.value, caution=caution)
     if tunes_step(state, bench):
-        search, centre = options.wide_search if wide else options.narrow_search, math.log(step)
-        step_size = StepSize(step, bool(schedule), search, centre, centre, caution=caution)
+        step_size = searching(step, options.wide_search if wide else options.narrow_search)
+        step_size = step_size._replace(adapting=bool(schedule), caution=caution)
     trajectory = parameters.trajectory._replace(max_depth=depth)
     parameters = parameters._replace(max_halvings=_max_halvings(state, parameters.metric, bench))
     return (
@@ -63,5 +72,5 @@ def afresh(
     state: State, parameters: SamplerParameters, bench: Bench, step: float, depth: int | None = None
 ) -> Adapted:
     """After a large change of metric, the last ``step`` is no guide."""
-    guess = bench.options.whitened_step * bench.size**-0.25 if state.whitens else step
+    guess = whitened_step(bench) if state.whitens else step
     return next_stage(state, parameters, bench, guess, True, depth)

@@ -20,11 +20,14 @@ class WindowStats:
         self._energies: list[np.ndarray] = []
         self.length, self.seen = length, 0
         self.steps = self.iterations = self.failures = self.non_finite = self.moves = 0
+        self._later_steps = 0.0
         self.jumps, self._last = np.zeros(size), np.zeros((0, size))
 
     def add(self, draws: np.ndarray, records: np.ndarray) -> None:
         kept = draws[-self.seen % self._series_stride :: self._series_stride]
         self._series[len(self.series) :][: len(kept)] = kept
+        later = records[max(self.length // 2 - self.seen, 0) :]
+        self._later_steps += np.maximum(later["steps"], later["iterations"]).sum()
         self.seen += len(draws)
         jumps = np.diff(np.concatenate([self._last, draws]), axis=0)
         self.jumps += np.einsum("ij,ij->j", jumps, jumps)
@@ -41,6 +44,11 @@ class WindowStats:
     def mean_steps(self) -> float:
         """Each iteration of an implicit step's solver counts as one."""
         return max(self.steps, self.iterations, self.length) / self.length
+
+    @property
+    def settled_steps(self) -> float:
+        """The same over the later half, when the search for a step size has narrowed."""
+        return max(self._later_steps / (self.length - self.length // 2), 1.0)
 
     @property
     def energy_drop(self) -> float:

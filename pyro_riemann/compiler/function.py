@@ -13,8 +13,8 @@ from .codegen.machine import ENTRY, machine_code
 from .codegen.module import aligned_zeros, generate
 from .codegen.statements import BAD_INDEX
 from .derivatives import evaluate
-from .node import ARGUMENT, PARAMETER, Node, ancestors
-from .primitives import POINTWISE
+from .node import PARAMETER, Node, ancestors
+from .work import estimate_work
 
 MAX_ARENA_BYTES = 16 * 2**30
 
@@ -84,27 +84,6 @@ class Function:
 
     def instance(self, flag: Flag | None = None) -> Instance:
         raise NotImplementedError
-
-
-def estimate_work(outputs: Sequence[Node]) -> float:
-    """Rough nanoseconds for one call, from counts alone: choices made with it are repeatable."""
-    total = 20.0
-    for node in ancestors(outputs):
-        if node.stage < ARGUMENT or node.op in ("view", "input"):
-            continue
-        if node.op in ("matmul", "solve", "cholesky"):
-            total += 100 + node.size * node.args[0].shape[2] / 8
-        elif node.op in ("inverse", "slogdet"):
-            total += 300 + node.args[0].size * node.args[0].shape[2] / 4
-        elif node.op == "foreign":
-            total += 30_000
-        elif node.op in ("take", "scatter"):
-            total += 2 + node.args[1].size
-        elif node.op in POINTWISE:
-            total += 1 + node.size * (0.1 if node.op in ("add", "mul", "square", "where") else 1.5)
-        else:
-            total += 2 + sum(arg.size for arg in node.args) / 8
-    return total
 
 
 class Compiled(Function):

@@ -8,6 +8,8 @@ from .state import OK, Point, System
 from .structs import Integers, Reals
 from .vectors import add_scaled, copy, dot, multiply_by
 
+_CACHED_DIRECTIONS = 6
+
 
 class Flat(System):
     """The target's argument is ``centre + scale * (I + Uᵀ diag(stretch) U) position``.
@@ -40,11 +42,14 @@ class Flat(System):
 
 @internal
 def _stretch(system: Flat, vector: Reals) -> None:
+    """A few directions at a time, which then stay in the cache. They are orthogonal."""
     size, weights = system.size, system.weights
-    for k in range(system.rank):
-        weights[k] = system.stretch[k] * dot(shifted(system.directions, k * size), vector, size)
-    for k in range(system.rank):
-        add_scaled(weights[k], shifted(system.directions, k * size), vector, size)
+    for start in range(0, system.rank, _CACHED_DIRECTIONS):
+        end = min(start + _CACHED_DIRECTIONS, system.rank)
+        for k in range(start, end):
+            weights[k] = system.stretch[k] * dot(shifted(system.directions, k * size), vector, size)
+        for k in range(start, end):
+            add_scaled(weights[k], shifted(system.directions, k * size), vector, size)
 
 
 @internal

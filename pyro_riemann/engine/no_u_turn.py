@@ -10,7 +10,7 @@ over the turns of stretches below ``min_depth``. Both depend on the stretch alon
 import math
 
 from .native import Routine, call, internal, reordered, shifted
-from .state import OK, Point, Sampler, System, judge, uniform
+from .state import OK, Point, Sampler, System, jittered_step, judge, uniform
 from .structs import Reals
 from .vectors import add_scaled, copy
 
@@ -108,9 +108,7 @@ def no_u_turn(sampler: Sampler, noise: Reals) -> int:
         record.status = call(system.refresh, system, end, noise)
     energy = record.energy = sampler.left.energy
     _begin(whole, sampler.left, size)
-    log_weight, size_of_step = 0.0, record.step_size
-    if sampler.jitter:
-        size_of_step *= 1.0 + sampler.jitter * (2.0 * uniform(sampler) - 1.0)
+    log_weight, size_of_step = 0.0, jittered_step(sampler)
     for depth in range(sampler.max_depth if record.status == OK else 0):
         forward = uniform(sampler) < 0.5
         end = sampler.right if forward else sampler.left

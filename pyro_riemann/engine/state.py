@@ -161,3 +161,10 @@ def judge(energy_error: float) -> int:
     if not abs(energy_error) < np.inf:
         return NON_FINITE
     return DIVERGENT if energy_error > MAX_ENERGY_ERROR else OK
+
+
+@internal
+def jittered_step(sampler: Sampler) -> float:
+    """A length that is a whole period of the dynamics would otherwise go nowhere."""
+    shift = sampler.jitter * (2.0 * uniform(sampler) - 1.0) if sampler.jitter else 0.0
+    return sampler.record.step_size * (1.0 + shift)

@@ -3,7 +3,7 @@
 import math
 
 from .native import Routine, call, internal, shifted
-from .state import OK, Point, Sampler, TransitionInfo, judge, uniform
+from .state import OK, Point, Sampler, TransitionInfo, jittered_step, judge, uniform
 from .step_size import adapt
 from .structs import Reals
 from .vectors import clear, copy
@@ -34,8 +34,7 @@ def fixed_length(sampler: Sampler, noise: Reals) -> int:
     if count == 0:
         wanted = sampler.trajectory_length / record.step_size
         count = int(max(1.0, min(wanted, 2.0**sampler.max_depth)))
-    # A length that is a whole period of the dynamics would otherwise go nowhere.
-    step_size = record.step_size * (1.0 + sampler.jitter * (2.0 * uniform(sampler) - 1.0))
+    step_size = jittered_step(sampler)
     copy(sampler.current.state, end.state, 1 + 3 * system.size)
     status = call(system.refresh, system, end, noise)
     energy = end.energy

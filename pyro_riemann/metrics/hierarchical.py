@@ -14,11 +14,11 @@ from torch.distributions.transforms import identity_transform
 
 from ..compiler import algebra, views
 from ..compiler.derivatives import release
-from ..compiler.function import estimate_work
 from ..compiler.linearity import FIXED, LINEAR, degrees, exchange
 from ..compiler.node import Node, ancestors, lift, number
 from ..compiler.sparse_matrix import SparseMatrix, pick, place
 from ..compiler.sparsity import TooDense
+from ..compiler.work import estimate_work
 from ..engine.envelope import Envelope
 from ..target.target import Target
 from .approximation import Approximation, Term, term

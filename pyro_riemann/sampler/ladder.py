@@ -84,12 +84,16 @@ class Ladder:
     def first(self) -> str:
         """The fullest chart that costs no more than a chart usually saves."""
         options = self._settings.options
-
-        def budget(name: str) -> float:
-            gradients = options.affordable_gradients[name == PRIORS_ALONE]
-            return gradients * self.gradient_work + options.affordable_work
-
-        affordable = (x for x in self.charts if self.step_work(x) <= budget(x) and self.geometry(x))
+        gradients = {
+            Hierarchical.name: options.affordable_gradients,
+            PRIORS_ALONE: options.affordable_gradients_for_priors,
+        }
+        affordable = (
+            x
+            for x in self.charts
+            if self.step_work(x) <= gradients[x] * self.gradient_work + options.affordable_work
+            and self.geometry(x)
+        )
         return next(affordable, Constant.name)
 
     def geometry(self, name: str) -> Geometry | None:

@@ -141,6 +141,14 @@ def _log_jacobian(bijection: Transform, free: Tensor, value: Tensor, left_out: A
     return base.log_abs_det_jacobian(free, value).where(~dropped, 0.0).sum()
 
 
+def _has_sampler(site: Message) -> bool:
+    try:
+        site["fn"].sample()
+    except NotImplementedError:
+        return False
+    return True
+
+
 def _start_without_a_draw(site: Message) -> Tensor:
     """As ``init_to_uniform`` gives, which needs a sampler that an improper prior lacks."""
     bijection = torch.distributions.biject_to(site["fn"].support)
@@ -193,6 +201,8 @@ class ModelDensity(Density):
             try:
                 started.append((site, (strategy or self._init_strategy)(site)))
             except NotImplementedError:
+                if _has_sampler(site):
+                    raise
                 started.append((site, _start_without_a_draw(site)))
             return started[-1][1]
 

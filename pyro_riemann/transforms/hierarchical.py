@@ -9,6 +9,9 @@ from ..engine import chart
 from ..engine.envelope import Envelope
 from ..engine.native import Call, load
 
+# Counted nanoseconds for a multiplication, for an entry, and for one that waits on those before it.
+_PRODUCT_WORK, _ENTRY_WORK, _WAITING_WORK = 0.55, 1.4, 11.0
+
 
 class Chart:
     """``charted`` is the potential in the chart's coordinates. It maps its argument forward."""
@@ -32,7 +35,10 @@ class Chart:
     @staticmethod
     def work(shape: Envelope) -> float:
         """Of the factorisation, the solves and their adjoints in one step."""
-        return shape.factorisation_work / 2 + 4 * shape.entries
+        rows = np.arange(shape.leading, shape.size)
+        waiting = len(rows) + (rows - np.maximum(shape.first[rows], shape.leading)).sum()
+        entries = _ENTRY_WORK * shape.entries + _WAITING_WORK * (shape.size + waiting)
+        return float(_PRODUCT_WORK * shape.factorisation_work + entries)
 
     def inverse(self, draws: np.ndarray) -> np.ndarray:
         points = np.array(draws)
