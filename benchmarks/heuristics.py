@@ -16,6 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import numpy as np
+from scipy import stats
+
 from benchmarks.harness.tables import print_table
 from benchmarks.problems import posteriors
 from benchmarks.samplers.with_pyro import bound_model
@@ -42,6 +45,7 @@ HEURISTICS = {
     "pilot runs": Heuristic({"pilot_runs": 0}),
     "descents from further starts": Heuristic({"candidates": 2}),
     "candidates from the prior": Heuristic({"prior_draws": 0}),
+    "the densest of many points": Heuristic({"small_radii": (), "further_points": (0, 0.0)}),
     "short early trajectories": Heuristic({"first_depth": 10, "early_depth": 10}),
     "repeated windows": Heuristic(
         {"transient_drop": (math.inf, 0.0)}, lambda s, p: s.repeats_left < Options.max_repeats
@@ -54,6 +58,9 @@ HEURISTICS = {
     ),
     "skew maps": Heuristic(
         {"min_skewness": math.inf}, lambda s, p: len(p.transforms.skew.coordinates)
+    ),
+    "scales fitted beside directions": Heuristic(
+        {"rescalings": 0}, lambda s, p: len(p.transforms.affine.stretch) and len(s.draw) >= 6
     ),
     "coasting": Heuristic(
         {"settled_misfit": 0.0, "dear_transition": math.inf}, lambda s, p: s.settled
@@ -71,6 +78,9 @@ HEURISTICS = {
     ),
     "several transitions a draw": Heuristic({"max_transitions": 1}, lambda s, p: p.transitions > 1),
     "trials of any metric": Heuristic({"first_trial_share": 2.0}, lambda s, p: s.incumbent),
+    "no trial after a poor fit": Heuristic(
+        {"screens_trials": False}, lambda s, p: any("a misfit of" in why for _, why in s.left)
+    ),
     "trials of implicit metrics": Heuristic(
         {"implicit_trial_share": 2.0}, lambda s, p: p.metric in IMPLICIT
     ),
@@ -138,7 +148,8 @@ def report(results: Path) -> None:
         right = [sum(not pair[side]["faults"] for pair in pairs) for side in (0, 1)]
         gains = [x["speed"] / y["speed"] for x, y in pairs if not x["faults"] + y["faults"]]
         gain = statistics.geometric_mean(gains) if gains else math.nan
-        table.append([name, len(pairs), *right, gain])
+        error = gain * stats.sem(np.log(gains)) if len(gains) > 1 else math.nan
+        table.append([name, len(pairs), *right, f"{gain:.2f} ± {error:.2f}"])
     print_table(["heuristic", "acts on", "right", "right without", "speed, over without"], table)
 
 

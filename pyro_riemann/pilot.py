@@ -130,9 +130,8 @@ class Pilot:
         """
         options, starts = model.settings.options, self._starts(model, flag)
         first, chains = options.pilot_runs, self._candidates.chains
-        search = _Search(
-            [x for i in range(first) if (x := self._first_run(model, flag, i))], options
-        )
+        found = [x for i in range(first) if (x := self._first_run(model, flag, i))]
+        search = _Search(found, options)
         bench = Bench(model, flag, np.random.default_rng([self._candidates.seed, len(starts)]))
         descents: list[Descent] = []
         known = search.best and search.best.whitening

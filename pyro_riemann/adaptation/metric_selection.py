@@ -181,7 +181,7 @@ def _trial(
         trial = entered(state, bench, name, draws)
         if trial is None:
             state = state.trying(name).leaving(name, bench.obstacle(name))
-        elif _is_promising(trial, now, bench):
+        elif not bench.options.screens_trials or _is_promising(trial, now, bench):
             return state.trying(name), _with_budget(trial, now, bench)
         else:
             misfits = f"{trial.transforms.misfit:.1f}, against {now.misfit:.1f}"

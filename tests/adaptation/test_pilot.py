@@ -104,6 +104,14 @@ def test_a_prior_with_no_sampler_needs_no_start():
     assert_moments(rates[:, 1], 9.0, 3.0)
 
 
+def test_a_strategy_that_is_not_implemented_says_so():
+    def strategy(site):
+        raise NotImplementedError("no start for this family")
+
+    with pytest.raises(NotImplementedError, match="no start for this family"):
+        chains_of(RMHMC(modes(-30.0, 0.0), init_strategy=strategy))
+
+
 def test_a_start_or_a_strategy_that_the_user_gave_is_kept():
     model, start = modes(-30.0, 0.0), {"m": torch.tensor(1.0), "x": torch.zeros(30)}
     assert (chains_of(RMHMC(model), chains=1, initial_params=start)["m"] > 0).all()
