@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .algebra import join
 from .codegen.machine import ENTRY, machine_code
 from .codegen.module import aligned_zeros, generate
 from .codegen.statements import BAD_INDEX
-from .derivatives import evaluate
-from .node import PARAMETER, Node, ancestors
-from .work import estimate_work
+from .ir.algebra import join
+from .ir.evaluation import evaluate
+from .ir.node import PARAMETER, Node, ancestors
+from .passes.work import estimate_work
 
 MAX_ARENA_BYTES = 16 * 2**30
 

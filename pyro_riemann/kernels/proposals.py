@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.distributions import Distribution, Transform
 from torch.distributions.transforms import identity_transform
 
-from ..compiler.calls import mapped
 from ..compiler.function import Function
-from ..compiler.promotion import Promotion, widened
+from ..compiler.tracing.calls import mapped
+from ..compiler.tracing.promotion import Promotion, widened
 from ..target.masks import layers
 from ..target.target import Target
 

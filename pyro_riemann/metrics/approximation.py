@@ -12,10 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler import algebra, views
-from ..compiler.derivatives import substitute, vjp
 from ..compiler.function import Function, Parameters
-from ..compiler.linearity import (
+from ..compiler.ir import algebra, views
+from ..compiler.ir.algebra import substitute
+from ..compiler.ir.node import PARAMETER, Node, ancestors, number, variable
+from ..compiler.ir.ops import FLAT
+from ..compiler.passes.derivatives import vjp
+from ..compiler.passes.linearity import (
     FIXED,
     LINEAR,
     NONLINEAR,
@@ -24,8 +27,6 @@ from ..compiler.linearity import (
     exchange,
     magnitude_of,
 )
-from ..compiler.node import PARAMETER, Node, ancestors, number, variable
-from ..compiler.primitives import FLAT
 from ..target.target import Target
 from .geometry import thinned
 

@@ -10,10 +10,10 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ..compiler.algebra import take
-from ..compiler.primitives import Untraceable
-from ..compiler.promotion import Promotion
-from ..compiler.tracer import Recording
+from ..compiler.ir.algebra import take
+from ..compiler.ir.foreign import Untraceable
+from ..compiler.tracing.promotion import Promotion
+from ..compiler.tracing.tracer import Recording
 from ..engine.envelope import Envelope
 from ..target.isolation import isolated
 from ..target.target import Target

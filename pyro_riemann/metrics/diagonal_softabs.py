@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from ..compiler import derivatives
-from ..compiler.algebra import apply, take, where
 from ..compiler.function import Function, Parameters
-from ..compiler.node import PARAMETER, variable
-from ..compiler.rules.elementwise import lt
-from ..compiler.sparsity import colour, compressed, dependence
+from ..compiler.ir.algebra import apply, take, where
+from ..compiler.ir.node import PARAMETER, variable
+from ..compiler.passes import derivatives
+from ..compiler.passes.sparsity import colour, compressed, dependence
+from ..compiler.tracing.rules.elementwise import lt
 from ..engine.envelope import Envelope
 from ..target.target import Target
 from .geometry import Geometry, Metric, check_size, exact_graph, from_graph, thinned, verified

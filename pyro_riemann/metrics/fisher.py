@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compiler.node import lift
-from ..compiler.rules.elementwise import maximum
-from ..compiler.sparsity import TooDense
+from ..compiler.ir.node import lift
+from ..compiler.passes.sparsity import TooDense
+from ..compiler.tracing.rules.elementwise import maximum
 from ..target.target import Target
 from .approximation import Approximation, Term, term
 from .geometry import (

@@ -9,10 +9,11 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ..compiler import derivatives, views
 from ..compiler.function import Function, Parameters
-from ..compiler.node import Node, variable
-from ..compiler.strong_zeros import with_strong_zeros
+from ..compiler.ir import views
+from ..compiler.ir.node import Node, variable
+from ..compiler.passes import derivatives
+from ..compiler.passes.strong_zeros import with_strong_zeros
 from ..engine.envelope import Envelope
 from ..target.checks import WrongDerivative, is_derivative
 from ..target.target import Target

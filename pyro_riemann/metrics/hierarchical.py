@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch.distributions.transforms import identity_transform
 
-from ..compiler import algebra, views
-from ..compiler.derivatives import release
-from ..compiler.linearity import FIXED, LINEAR, degrees, exchange
-from ..compiler.node import Node, ancestors, lift, number
-from ..compiler.sparse_matrix import SparseMatrix, pick, place
-from ..compiler.sparsity import TooDense
-from ..compiler.work import estimate_work
+from ..compiler.ir import algebra, views
+from ..compiler.ir.algebra import release
+from ..compiler.ir.node import Node, ancestors, lift, number
+from ..compiler.ir.sparse_matrix import SparseMatrix, pick, place
+from ..compiler.passes.linearity import FIXED, LINEAR, degrees, exchange
+from ..compiler.passes.sparsity import TooDense
+from ..compiler.passes.work import estimate_work
 from ..engine.envelope import Envelope
 from ..target.target import Target
 from .approximation import Approximation, Term, term

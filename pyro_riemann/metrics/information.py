@@ -14,12 +14,12 @@ import pyro.distributions as pyro_dist
 import torch
 import torch.distributions as dist
 
-from ..compiler import algebra, views
-from ..compiler.algebra import apply
-from ..compiler.node import Node, Operand, lift, number
-from ..compiler.rules.elementwise import exp, log, maximum, sigmoid
-from ..compiler.rules.linear_algebra import solve
-from ..compiler.views import reshape, transpose
+from ..compiler.ir import algebra, views
+from ..compiler.ir.algebra import apply
+from ..compiler.ir.node import Node, Operand, lift, number
+from ..compiler.ir.views import reshape, transpose
+from ..compiler.tracing.rules.elementwise import exp, log, maximum, sigmoid
+from ..compiler.tracing.rules.linear_algebra import solve
 from ..target.masks import Message
 from ..target.target import Target
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
-from ..compiler.sparsity import Pattern
+from ..compiler.passes.sparsity import Pattern
 from ..engine.envelope import Envelope
 
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler import algebra, views
-from ..compiler.derivatives import release
-from ..compiler.linearity import FIXED, coordinates, degrees, frontier, through_frontier
-from ..compiler.node import Node
-from ..compiler.sparse_matrix import SparseMatrix, place, product
-from ..compiler.sparsity import jacobian, pattern_of
+from ..compiler.ir import algebra, views
+from ..compiler.ir.algebra import release
+from ..compiler.ir.node import Node
+from ..compiler.ir.sparse_matrix import SparseMatrix, place, product
+from ..compiler.passes.linearity import FIXED, coordinates, degrees, frontier, through_frontier
+from ..compiler.passes.sparsity import jacobian, pattern_of
 from ..engine.envelope import Envelope
 from .approximation import Term
 from .ordering import best_envelope

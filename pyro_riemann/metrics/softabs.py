@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..compiler import derivatives
 from ..compiler.function import Function, Parameters
-from ..compiler.primitives import Untraceable
+from ..compiler.ir.foreign import Untraceable
+from ..compiler.passes import derivatives
 from ..target.checks import is_derivative
 from ..target.target import Target
 from .geometry import (

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler.linearity import LINEAR, coordinates, degrees, linear_arguments
-from ..compiler.node import Node, ancestors, lift, number
-from ..compiler.primitives import FLAT
+from ..compiler.ir.node import Node, ancestors, lift, number
+from ..compiler.ir.ops import FLAT, linear_arguments
+from ..compiler.passes.linearity import LINEAR, coordinates, degrees
 from .information import Square
 
 

@@ -1,8 +1,9 @@
 """The Gauss-Newton part of a potential that no family's rule describes."""
 
-from ..compiler import views
-from ..compiler.derivatives import substitute, vjp
-from ..compiler.node import Node, ancestors, contents, variable
+from ..compiler.ir import views
+from ..compiler.ir.algebra import substitute
+from ..compiler.ir.node import Node, ancestors, contents, variable
+from ..compiler.passes.derivatives import vjp
 from .approximation import Term, term
 
 

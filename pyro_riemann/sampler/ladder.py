@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TypeVar
 
-from ..compiler.node import ancestors
+from ..compiler.ir.node import ancestors
 from ..metrics import NAMED, Constant, Hierarchical
 from ..metrics.geometry import Geometry
 from ..metrics.hierarchical import PRIORS_ALONE, Design, Structure, read_structure

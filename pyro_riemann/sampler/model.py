@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from ..compiler.function import Function
-from ..compiler.primitives import Untraceable
-from ..compiler.sparsity import TooDense
+from ..compiler.ir.foreign import Untraceable
+from ..compiler.passes.sparsity import TooDense
 from ..metrics import Constant
 from ..metrics.custom import Custom
 from ..metrics.geometry import MAX_DENSE_SIZE, Geometry, wrong_derivative

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import torch
 
-from ..compiler import derivatives
 from ..compiler.function import Instance, build
-from ..compiler.node import Node
+from ..compiler.ir.evaluation import evaluate
+from ..compiler.ir.node import Node
 from .checks import is_derivative
 from .isolation import own_random_numbers
 from .live import LiveModel
@@ -26,7 +26,7 @@ _SLOPE_SHARE = 1e-6
 
 
 def _values(nodes: Sequence[Node], trace: Trace, point: np.ndarray) -> np.ndarray:
-    tensors = derivatives.evaluate(nodes, {trace.position: torch.tensor(point, device="cpu")})
+    tensors = evaluate(nodes, {trace.position: torch.tensor(point, device="cpu")})
     return np.array([float(x) for x in tensors])
 
 

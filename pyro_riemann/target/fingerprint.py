@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler.node import ancestors
+from ..compiler.ir.node import ancestors
 from .rounding import factor_values
 from .target import Target
 

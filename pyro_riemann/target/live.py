@@ -10,11 +10,11 @@ import torch
 from pyro.ops.integrator import _EXCEPTION_HANDLERS
 from torch import Tensor
 
-from ..compiler import derivatives
 from ..compiler.function import Callback, Function
-from ..compiler.node import Node
-from ..compiler.promotion import Promotion
-from ..compiler.strong_zeros import StrongZeros
+from ..compiler.ir.evaluation import evaluate
+from ..compiler.ir.node import Node
+from ..compiler.passes.strong_zeros import StrongZeros
+from ..compiler.tracing.promotion import Promotion
 from .bijections import precise_range
 from .density import Density, Evaluation
 from .isolation import isolated, own_random_numbers
@@ -98,7 +98,7 @@ class LiveModel:
         if (position.detach().abs() > self._precise).any():
             trace = Trace(self.density, self.sites, position.detach())
             if trace.energy is not None:
-                return derivatives.evaluate([trace.energy], {trace.position: position})[0]
+                return evaluate([trace.energy], {trace.position: position})[0]
         with self.promoted(position):
             return self.evaluate(position).energy.cpu().double()
 

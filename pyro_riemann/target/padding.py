@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..compiler.liveness import live_entries
-from ..compiler.promotion import Promotion
+from ..compiler.passes.liveness import live_entries
+from ..compiler.tracing.promotion import Promotion
 from .bijections import unwrapped
 from .live import LiveModel
 from .masks import masks_of, unmasked

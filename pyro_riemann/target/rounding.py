@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..compiler.calls import storage_of, tensors_in
-from ..compiler.promotion import Promotion
+from ..compiler.tracing.calls import storage_of, tensors_in
+from ..compiler.tracing.promotion import Promotion
 from .density import Evaluation
 from .isolation import own_random_numbers
 from .live import LiveModel

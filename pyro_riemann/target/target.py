@@ -10,14 +10,14 @@ from torch import Tensor
 from torch.distributions import Transform
 from torch.distributions.transforms import identity_transform
 
-from ..compiler import derivatives
 from ..compiler.function import Function, build
-from ..compiler.least_squares import shorten_sums
-from ..compiler.node import Node
-from ..compiler.primitives import Untraceable
-from ..compiler.repeats import tabulate_repeats
-from ..compiler.selection import select_early
-from ..compiler.strong_zeros import with_strong_zeros
+from ..compiler.ir.foreign import Untraceable
+from ..compiler.ir.node import Node
+from ..compiler.passes import derivatives
+from ..compiler.passes.least_squares import shorten_sums
+from ..compiler.passes.repeats import tabulate_repeats
+from ..compiler.passes.selection import select_early
+from ..compiler.passes.strong_zeros import with_strong_zeros
 from .comparison import has_gradient, has_torchs_gradient, wrong_factor
 from .density import Density, Evaluation
 from .isolation import own_random_numbers

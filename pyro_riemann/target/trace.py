@@ -7,11 +7,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..compiler.liveness import finite_padding
-from ..compiler.node import Node, variable
-from ..compiler.primitives import Untraceable
-from ..compiler.tails import Tails
-from ..compiler.tracer import Recording
+from ..compiler.ir.foreign import Untraceable
+from ..compiler.ir.node import Node, variable
+from ..compiler.passes.liveness import finite_padding
+from ..compiler.passes.tails import Tails
+from ..compiler.tracing.tracer import Recording
 from .density import Density, Evaluation
 from .isolation import isolated
 from .sites import Sites

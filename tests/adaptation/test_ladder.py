@@ -8,7 +8,7 @@ import torch
 
 from examples import eight_schools
 from pyro_riemann import RMHMC, ParallelMCMC
-from pyro_riemann.compiler.work import estimate_work
+from pyro_riemann.compiler.passes.work import estimate_work
 from pyro_riemann.metrics.hierarchical import Design, Hierarchical, read_structure
 from pyro_riemann.transforms import affine
 from tests.kernels.monte_carlo import assert_mean, assert_moments

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 
-from pyro_riemann.compiler.primitives import SMOOTH
+from pyro_riemann.compiler.ir.ops import SMOOTH
 
 aten = torch.ops.aten
 

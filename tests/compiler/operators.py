@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch.utils import _pytree
 
-from pyro_riemann.compiler import derivatives
 from pyro_riemann.compiler.function import build
-from pyro_riemann.compiler.node import ancestors, constant
-from pyro_riemann.compiler.primitives import Untraceable
+from pyro_riemann.compiler.ir.foreign import Untraceable
+from pyro_riemann.compiler.ir.node import ancestors, constant
+from pyro_riemann.compiler.passes import derivatives
 
 from .rig import promoted, record
 

@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from pyro_riemann.compiler import derivatives
 from pyro_riemann.compiler.function import build
-from pyro_riemann.compiler.node import ancestors, constant, variable
-from pyro_riemann.compiler.promotion import Promotion
-from pyro_riemann.compiler.tracer import Recording, Tracer
+from pyro_riemann.compiler.ir.node import ancestors, constant, variable
+from pyro_riemann.compiler.passes import derivatives
+from pyro_riemann.compiler.tracing.promotion import Promotion
+from pyro_riemann.compiler.tracing.tracer import Recording, Tracer
 
 
 def listed(value):

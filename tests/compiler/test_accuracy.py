@@ -6,8 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from pyro_riemann.compiler import derivatives
 from pyro_riemann.compiler.function import build
+from pyro_riemann.compiler.passes import derivatives
 
 from .rig import compiled, eager, trace
 

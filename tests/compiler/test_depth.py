@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from pyro_riemann.compiler import derivatives
 from pyro_riemann.compiler.codegen.module import generate
+from pyro_riemann.compiler.passes import derivatives
 
 from .rig import assert_agrees, trace
 

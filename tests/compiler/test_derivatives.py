@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from pyro_riemann.compiler import derivatives
 from pyro_riemann.compiler.function import build
-from pyro_riemann.compiler.node import constant
+from pyro_riemann.compiler.ir.node import constant
+from pyro_riemann.compiler.passes import derivatives
 
 from .rig import assert_close, calls_torch, trace
 

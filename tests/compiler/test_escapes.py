@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from pyro_riemann.compiler.function import build
-from pyro_riemann.compiler.primitives import Untraceable
+from pyro_riemann.compiler.ir.foreign import Untraceable
 
 from .rig import assert_close, eager, promoted, record
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from pyro_riemann.compiler import derivatives
 from pyro_riemann.compiler.function import build
-from pyro_riemann.compiler.node import variable
-from pyro_riemann.compiler.primitives import Untraceable
-from pyro_riemann.compiler.tracer import Tracer
+from pyro_riemann.compiler.ir.foreign import Untraceable
+from pyro_riemann.compiler.ir.node import variable
+from pyro_riemann.compiler.passes import derivatives
+from pyro_riemann.compiler.tracing.tracer import Tracer
 
 from .rig import assert_agrees, assert_close, calls_torch, compiled, eager, trace
 

@@ -9,11 +9,11 @@ import torch
 from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from pyro_riemann.compiler import derivatives
-from pyro_riemann.compiler.algebra import join
 from pyro_riemann.compiler.function import build
-from pyro_riemann.compiler.node import PARAMETER, constant, variable
-from pyro_riemann.compiler.tracer import Tracer
+from pyro_riemann.compiler.ir.algebra import join
+from pyro_riemann.compiler.ir.node import PARAMETER, constant, variable
+from pyro_riemann.compiler.passes import derivatives
+from pyro_riemann.compiler.tracing.tracer import Tracer
 
 from .programs import LARGE_SHAPES, LARGE_STEPS, STEPS, LargeProgram, Program
 from .rig import assert_agrees, assert_close, eager, eager_pull, promoted, record

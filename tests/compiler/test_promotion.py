@@ -6,10 +6,10 @@ import torch
 import torch.distributions as dist
 import torch.nn.functional as F
 
-from pyro_riemann.compiler import derivatives
-from pyro_riemann.compiler.algebra import join, reduce
 from pyro_riemann.compiler.function import build
-from pyro_riemann.compiler.promotion import Promotion
+from pyro_riemann.compiler.ir.algebra import join, reduce
+from pyro_riemann.compiler.passes import derivatives
+from pyro_riemann.compiler.tracing.promotion import Promotion
 
 from .rig import assert_close, eager, eager_pull, listed, promoted, record
 

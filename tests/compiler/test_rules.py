@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from pyro_riemann.compiler.rules import RULES
+from pyro_riemann.compiler.tracing.rules import RULES
 
 from .cases import CASES
 from .rig import assert_agrees, calls_torch, listed

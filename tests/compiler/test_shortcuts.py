@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from pyro_riemann.compiler import derivatives
 from pyro_riemann.compiler.function import build
-from pyro_riemann.compiler.node import ancestors
-from pyro_riemann.compiler.repeats import tabulate_repeats
-from pyro_riemann.compiler.selection import select_early
-from pyro_riemann.compiler.sparsity import jacobian
+from pyro_riemann.compiler.ir.node import ancestors
+from pyro_riemann.compiler.passes import derivatives
+from pyro_riemann.compiler.passes.repeats import tabulate_repeats
+from pyro_riemann.compiler.passes.selection import select_early
+from pyro_riemann.compiler.passes.sparsity import jacobian
 
 from .rig import assert_agrees, assert_close, eager, eager_pull, trace
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from pyro_riemann.compiler import algebra, views
 from pyro_riemann.compiler.function import build
-from pyro_riemann.compiler.node import variable
-from pyro_riemann.compiler.sparse_matrix import SparseMatrix, product
-from pyro_riemann.compiler.sparsity import jacobian
+from pyro_riemann.compiler.ir import algebra, views
+from pyro_riemann.compiler.ir.node import variable
+from pyro_riemann.compiler.ir.sparse_matrix import SparseMatrix, product
+from pyro_riemann.compiler.passes.sparsity import jacobian
 
 from .rig import assert_close, trace
 

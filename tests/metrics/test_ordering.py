@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pyro_riemann.compiler.sparsity import pattern_of
+from pyro_riemann.compiler.passes.sparsity import pattern_of
 from pyro_riemann.metrics.ordering import best_envelope
 
 

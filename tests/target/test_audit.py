@@ -14,11 +14,11 @@ from pyro.infer import MCMC
 from pyro.infer.mcmc import StreamingMCMC
 
 from pyro_riemann import RMHMC, MismatchError, ParallelMCMC, UncompiledWarning
-from pyro_riemann.compiler import derivatives
-from pyro_riemann.compiler.algebra import where
-from pyro_riemann.compiler.rules import RULES, decomposition
-from pyro_riemann.compiler.rules.elementwise import lt
-from pyro_riemann.compiler.tracer import Tracer
+from pyro_riemann.compiler.ir.algebra import where
+from pyro_riemann.compiler.passes import derivatives
+from pyro_riemann.compiler.tracing.rules import RULES, decomposition
+from pyro_riemann.compiler.tracing.rules.elementwise import lt
+from pyro_riemann.compiler.tracing.tracer import Tracer
 from pyro_riemann.target import audit
 from pyro_riemann.target import target as target_module
 from pyro_riemann.target.checks import is_derivative

@@ -10,9 +10,9 @@ from pyro.infer import MCMC
 from pyro.infer.mcmc.util import initialize_model
 
 from pyro_riemann import RMHMC
-from pyro_riemann.compiler import derivatives
 from pyro_riemann.compiler.function import build
-from pyro_riemann.compiler.node import variable
+from pyro_riemann.compiler.ir.node import variable
+from pyro_riemann.compiler.passes import derivatives
 from tests.zoo import ZOO
 
 # Compiling every model's third derivative takes minutes. One model in five always runs.

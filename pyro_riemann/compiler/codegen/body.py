@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-from ..node import Node
-from ..strides import Layout, Shape, compose, merge_axes
+from ..ir.node import Node
+from ..ir.strides import Layout, Shape, compose, merge_axes
 
 # Inner loops this short are written out, so that LLVM vectorises the loop around them.
 UNROLLED = 4

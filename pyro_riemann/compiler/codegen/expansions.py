@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..algebra import apply, join, make, rebuild, reduce, where
-from ..linearity import magnitude_of
-from ..node import Node, ancestors, number
-from ..rules.elementwise import either, eq, exp, log, lt, power
-from ..views import flatten, narrow, reshape
+from ..ir.algebra import apply, join, rebuild, reduce, where
+from ..ir.node import Node, ancestors, intern, number
+from ..ir.views import flatten, narrow, reshape
+from ..passes.linearity import magnitude_of
+from ..tracing.rules.elementwise import either, eq, exp, log, lt, power
 
 # B_2k / (2k)! for k = 1, 2, ...
 _BERNOULLI = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 1307674368000)
@@ -130,7 +130,7 @@ def expand(outputs: Sequence[Node]) -> list[Node]:
         elif node.op == "foreign":
             # The call into torch gets its arguments in one buffer.
             attr = (node.attr, tuple(arg.shape for arg in args))
-            new[node] = make("call", node.shape, (flatten(join(args)),), attr)
+            new[node] = intern("call", node.shape, (flatten(join(args)),), attr)
         else:
             new[node] = node if args == node.args else rebuild(node, args)
     return [new[node] for node in outputs]

@@ -5,9 +5,9 @@ import importlib
 import math
 from functools import cache
 
-from ..node import Node, intern
-from ..patterns import pattern
-from ..strides import Layout, row_major
+from ..ir.node import Node, intern
+from ..ir.patterns import pattern
+from ..ir.strides import Layout, row_major
 from .body import Body, Index, literal
 
 # LAPACK's blocked inverse gets this much scratch space on the stack.

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...interrupts import checkpoint
-from ..node import ARGUMENT, PARAMETER, Node, ancestors, intern
-from ..strides import Layout, row_major
+from ..ir.node import ARGUMENT, PARAMETER, Node, ancestors, intern
+from ..ir.strides import Layout, row_major
 from .body import UNROLLED, Body, NotAffine
 from .expansions import expand
 from .scalars import DECLARATIONS

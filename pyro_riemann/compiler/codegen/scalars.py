@@ -1,39 +1,20 @@
 """The instructions for one entry of each pointwise op."""
 
+from collections.abc import Callable
+
+from ..ir.ops import OPS, Code
 from . import elementary
 from .body import Body
 from .libraries import exported
 
-_ARITHMETIC = {
-    "add": "fadd contract double {0}, {1}",
-    "mul": "fmul contract double {0}, {1}",
-    "square": "fmul contract double {0}, {0}",
-    "reciprocal": "fdiv double 1.0, {0}",
-    "quotient": "fdiv double {0}, {1}",
-    "shift": "select i1 {finite}, double {0}, double 0.0",
-}
-_PREDICATES = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
-_INTRINSICS = {
-    "sqrt": "sqrt",
-    "norm": "sqrt",
-    "magnitude": "fabs",
-    "floor": "floor",
-    "trunc": "trunc",
-    "round": "roundeven",
-}
 _VECTORISED = {"exp": elementary.exp, "expm1": elementary.expm1, "log": elementary.log}
-_SCIPY = {"digamma": "psi", "erfinv": "erfinv", "log_ndtr": "log_ndtr"}
-_C_LIBRARY = "exp expm1 log log1p sin cos tan asin acos atan sinh cosh asinh acosh atanh erf erfc"
+_BINARY = ("pow", "atan2")
 
 DECLARATIONS = "\n".join(
-    [
-        f"declare double @{name}(double) memory(none) nounwind willreturn"
-        for name in (*_C_LIBRARY.split(), "lgamma")
-    ]
-    + [
-        f"declare double @{name}(double, double) memory(none) nounwind willreturn"
-        for name in ("pow", "atan2")
-    ]
+    f"declare double @{op.code.text}({'double, ' * (name in _BINARY)}double) "
+    "memory(none) nounwind willreturn"
+    for name, op in OPS.items()
+    if op.code and op.code.source == "libm"
 )
 
 
@@ -47,27 +28,39 @@ def _floor_divide(body: Body, x: str, y: str) -> str:
     return body.emit(f"fsub double {floor}, {body.emit(f'uitofp i1 {over} to double')}")
 
 
+def _shift(body: Body, x: str) -> str:
+    finite = body.emit(f"call i1 @llvm.is.fpclass.f64(double {x}, i32 504)")
+    return body.emit(f"select i1 {finite}, double {x}, double 0.0")
+
+
+def _where(body: Body, condition: str, x: str, y: str) -> str:
+    test = body.emit(f"fcmp une double {condition}, 0.0")
+    return body.emit(f"select i1 {test}, double {x}, double {y}")
+
+
+# The other ops with code of their own have been expanded by now.
+_OWN: dict[str, Callable[..., str]] = {
+    "floor_divide": _floor_divide,
+    "shift": _shift,
+    "where": _where,
+}
+
+
 def instruction(body: Body, op: str, values: list[str]) -> str:
     operands = ", ".join(f"double {value}" for value in values)
-    if op == "shift":
-        finite = body.emit(f"call i1 @llvm.is.fpclass.f64({operands}, i32 504)")
-        return body.emit(_ARITHMETIC[op].format(*values, finite=finite))
-    if op in _ARITHMETIC:
-        return body.emit(_ARITHMETIC[op].format(*values))
-    if op in _PREDICATES:
-        test = body.emit(f"fcmp {_PREDICATES[op]} double {values[0]}, {values[1]}")
-        return body.emit(f"select i1 {test}, double 1.0, double 0.0")
-    if op == "where":
-        test = body.emit(f"fcmp une double {values[0]}, 0.0")
-        return body.emit(f"select i1 {test}, double {values[1]}, double {values[2]}")
-    if op == "floor_divide":
-        return _floor_divide(body, *values)
-    if op in _INTRINSICS:
-        return body.emit(f"call double @llvm.{_INTRINSICS[op]}.f64({operands})")
     if op in _VECTORISED and body.looped:
         return _VECTORISED[op](body, values[0])
-    if op in _SCIPY:
-        return body.emit(
-            f"call double {exported('special.cython_special', _SCIPY[op])}({operands}, i32 0)"
-        )
-    return body.emit(f"call double @{op}({operands})")
+    match OPS[op].code:
+        case Code("instruction", text):
+            return body.emit(text.format(*values))
+        case Code("predicate", predicate):
+            test = body.emit(f"fcmp {predicate} double {values[0]}, {values[1]}")
+            return body.emit(f"select i1 {test}, double 1.0, double 0.0")
+        case Code("intrinsic", name):
+            return body.emit(f"call double @llvm.{name}.f64({operands})")
+        case Code("libm", name):
+            return body.emit(f"call double @{name}({operands})")
+        case Code("scipy", name):
+            function = exported("special.cython_special", name)
+            return body.emit(f"call double {function}({operands}, i32 0)")
+    return _OWN[op](body, *values)

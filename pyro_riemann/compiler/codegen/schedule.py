@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from ..algebra import split_scalar
-from ..node import Node, ancestors
-from ..primitives import COMPARISONS, POINTWISE
-from ..views import is_rearrangement
+from ..ir.algebra import split_scalar
+from ..ir.node import Node, ancestors
+from ..ir.ops import COMPARISONS, POINTWISE
+from ..ir.views import is_rearrangement
 from .libraries import Matrices
 
 # Bounds the recursion that writes one fused expression.

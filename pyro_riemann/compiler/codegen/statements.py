@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ..node import Node, intern, number
-from ..strides import Layout, Shape, compose, positions, row_major
+from ..ir.node import Node, intern, number
+from ..ir.strides import Layout, Shape, compose, positions, row_major
 from . import libraries
 from .body import UNROLLED, Body, Index, literal
 from .scalars import instruction

@@ -3,7 +3,7 @@
 Only reverse mode is used, since torch's nested forward mode is wrong for several ops.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 
 import numpy as np
@@ -11,31 +11,15 @@ import torch
 import torch._dynamo  # torch.func imports it on first use, which must not happen under a tracer
 from torch import Tensor
 
-from . import algebra, views
-from .node import Node, ancestors, constant, contents, number, variable
-from .primitives import Untraceable, compute
-from .tracer import Tracer
+from ..ir import views
+from ..ir.algebra import substitute
+from ..ir.evaluation import value_of
+from ..ir.foreign import Untraceable
+from ..ir.node import Node, ancestors, constant, number, variable
+from ..tracing.tracer import Tracer
 
 # Ops that take several torch calls, whose intermediate results autograd may save.
 _COMPOSITE = ("pow", "norm", "foreign")
-
-
-def evaluate(outputs: Sequence[Node], inputs: Mapping[Node, Tensor]) -> list[Tensor]:
-    """Run a graph in torch."""
-    values = dict(inputs)
-    for node in ancestors(outputs, values):
-        if node not in values:
-            values[node] = _compute(node, [values[arg] for arg in node.args])
-    return [values[node] for node in outputs]
-
-
-def _compute(node: Node, tensors: list[Tensor]) -> Tensor:
-    if node.op == "constant":
-        return torch.from_numpy(contents(node))
-    if node.op == "input":
-        # Derivative formulas do not look at values, so any will do.
-        return torch.full(node.shape, 0.5, dtype=torch.float64)
-    return compute(node.op, node.shape, node.attr, tensors)
 
 
 def _without_repeats(tensor: Tensor, node: Node) -> tuple[Tensor, Node]:
@@ -88,7 +72,7 @@ class _Replay:
                         _make_finite(tensor)
             composite = node.op in _COMPOSITE
             with self.tracer if composite else nullcontext():
-                value = _compute(node, args)
+                value = value_of(node, args)
             if node.op == "view":
                 self._label(*_without_repeats(value, node))
             else:
@@ -137,22 +121,3 @@ def jvp(output: Node, leaf: Node, directions: Node) -> Node:
 def hessian(output: Node, leaf: Node) -> Node:
     identity = constant(np.eye(leaf.size))
     return vjp([gradient(output, leaf)], [identity], [leaf], batched=True)[0]
-
-
-def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
-    """The outputs with some nodes replaced. A product with an exact zero becomes zero."""
-    new = dict(replacements)
-    for node in ancestors(outputs, replacements):
-        if node in new:
-            continue
-        args = [new[arg] for arg in node.args]
-        if node.op in ("mul", "matmul") and any(number(arg) == 0 for arg in args):
-            new[node] = views.full(node.shape, 0.0)
-        else:
-            new[node] = node if tuple(args) == node.args else algebra.rebuild(node, args)
-    return [new[node] for node in outputs]
-
-
-def release(outputs: Sequence[Node]) -> list[Node]:
-    """The outputs with every ``hold`` taken out, so that derivatives pass again."""
-    return substitute(outputs, {x: x.args[0] for x in ancestors(outputs) if x.op == "hold"})

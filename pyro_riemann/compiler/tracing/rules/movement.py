@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .. import algebra, views
-from ..algebra import scatter, take, where
-from ..node import Node, constant, contents
-from ..strides import Shape, find_layout, layout, row_major
-from ..views import reshape
+from ...ir import algebra, views
+from ...ir.algebra import scatter, take, where
+from ...ir.node import Node, constant, contents
+from ...ir.strides import Shape, find_layout, layout, row_major
+from ...ir.views import reshape
 from .elementwise import either, le, lt
 from .table import RULES, NoRule, rule
 

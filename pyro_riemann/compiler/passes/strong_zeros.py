@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .algebra import apply, rebuild, where
-from .node import Node, ancestors, contents, number
-from .primitives import COMPARISONS
-from .rules.elementwise import eq
+from ..ir.algebra import apply, rebuild, where
+from ..ir.node import Node, ancestors, contents, number
+from ..ir.ops import COMPARISONS
+from ..tracing.rules.elementwise import eq
 
 _MOVES = ("view", "take", "sum", "cumsum", "max", "scatter", "assemble", "square")
 

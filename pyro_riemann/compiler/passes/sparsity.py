@@ -6,13 +6,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array as Pattern
 
-from .algebra import take
-from .derivatives import jvp, substitute
+from ..ir.algebra import substitute, take
+from ..ir.node import Node, ancestors, constant, contents, variable
+from ..ir.ops import FLAT, OPS
+from ..ir.reads import Mixed, Picked, Placed, Same
+from ..ir.sparse_matrix import SparseMatrix
+from ..ir.strides import positions
+from .derivatives import jvp
 from .linearity import exchange
-from .node import Node, ancestors, constant, contents, variable
-from .primitives import FLAT, POINTWISE
-from .sparse_matrix import SparseMatrix
-from .strides import positions
 
 # The most entries that a pattern, or one array in a batch of derivatives, may have.
 MAX_ENTRIES = 2 * 10**8
@@ -49,18 +50,6 @@ def _mix(source: Pattern, shape: tuple[int, ...], axes: Sequence[int], to: Node)
 
 def _from_argument(node: Node, position: int, source: Pattern) -> Pattern:
     arg = node.args[position]
-    if node.op in POINTWISE:
-        return source
-    if node.op == "view":
-        return _pick(source, positions(node.shape, node.attr))
-    if node.op == "assemble":
-        return _merge(source, positions(arg.shape, node.attr[position]), node.size)
-    if node.op == "take" and not node.args[1].stage:
-        return _pick(source, contents(node.args[1]))
-    if node.op == "scatter" and not node.args[1].stage:
-        return _merge(source, contents(node.args[1]), node.size)
-    if node.op in ("sum", "max"):
-        return _mix(source, arg.shape, node.attr, node)
     if node.op == "matmul" and not node.args[1 - position].stage and node.shape[0] == 1:
         # A design matrix of indicators is as sparse as the indexing that it stands for.
         fixed = contents(node.args[1 - position])[0] != 0
@@ -68,12 +57,15 @@ def _from_argument(node: Node, position: int, source: Pattern) -> Pattern:
             other = sparse.eye_array(node.shape[1 + position], dtype=bool)
             factors = (Pattern(fixed), other) if position else (other, Pattern(fixed.T))
             return Pattern(sparse.kron(*factors, format="csr").astype(bool) @ source)
-    if node.op == "matmul":
-        return _mix(source, arg.shape, [2 - position], node)
-    if node.op == "cumsum" or (node.op == "solve" and position == 1):
-        return _mix(source, arg.shape, [1], node)
-    if node.op in ("solve", "cholesky", "inverse"):
-        return _mix(source, arg.shape, [1, 2], node)
+    match OPS[node.op].reads(node, position):
+        case Same():
+            return source
+        case Picked(table):
+            return _pick(source, table)
+        case Placed(table):
+            return _merge(source, table, node.size)
+        case Mixed(axes):
+            return _mix(source, arg.shape, axes, node)
     return _pick(_merge(source, np.zeros(arg.size), 1), np.zeros(node.size))
 
 
@@ -81,11 +73,10 @@ def dependence(output: Node, leaf: Node, columns: np.ndarray) -> Pattern:
     """For each entry of ``output``, the ``columns`` of ``leaf`` in which it has a derivative."""
     patterns = {leaf: pattern_of(columns, columns, (leaf.size, leaf.size))}
     for node in ancestors([output], [leaf]):
-        if node is leaf or node.op in FLAT:
+        if node is leaf or not node.args or node.op in FLAT:
             continue
-        first = {"where": 1}.get(node.op, 0)
-        last = 1 if node.op in ("take", "scatter") else len(node.args)
-        used = [i for i in range(first, last) if node.args[i] in patterns]
+        carriers = range(len(node.args))[OPS[node.op].carriers]
+        used = [i for i in carriers if node.args[i] in patterns]
         if node.op == "assemble" and used:
             stacked = sparse.vstack([patterns[node.args[i]] for i in used], format="csr")
             tables = [positions(node.args[i].shape, node.attr[i]).ravel() for i in used]

@@ -85,3 +85,7 @@ def find_layout(table: np.ndarray) -> Layout | None:
         return None
     found = Layout(strides, offset)
     return found if np.array_equal(positions(table.shape, found), table) else None
+
+
+def is_identity(shape: Shape, where: Layout) -> bool:
+    return where.offset == 0 and where.strides == row_major(shape)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra import apply, is_one_matrix, make, matmul, reduce, side_by_side, take, where
-from ..node import Node, constant
-from ..views import batched, narrow, reshape, transpose
+from ...ir.algebra import apply, is_one_matrix, make, matmul, reduce, side_by_side, take, where
+from ...ir.node import Node, constant
+from ...ir.views import batched, narrow, reshape, transpose
 from .elementwise import absolute, lt, ne
 from .table import RULES, NoRule, rule
 
@@ -82,7 +82,7 @@ def _signed_log_determinant(x: Node) -> list[Any]:
     if not x.size:
         raise NoRule
     matrices = batched(x, x.shape[:-2])
-    pairs = make("slogdet", (matrices.shape[0], 2), (matrices,))
+    pairs = make("slogdet", (matrices.shape[0], 2, 1), (matrices,))
     sign, magnitude = (reshape(narrow(pairs, 1, i, 1), x.shape[:-2]) for i in range(2))
     return [apply("trunc", sign), magnitude, None, None]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from ..algebra import apply
-from ..node import Node
+from ...ir.algebra import apply
+from ...ir.node import Node
 from .elementwise import ne
 from .movement import Mask
 from .table import RULES, NoRule

@@ -1,37 +1,30 @@
 """Views: nodes that only rearrange or repeat another's entries, and so cost nothing."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from . import node as graph
-from .primitives import is_identity
-from .strides import Layout, Shape, compose, layout, row_major
-
-if TYPE_CHECKING:
-    from .node import Node
+from .node import Node, constant, contents, empty, intern
+from .strides import Layout, Shape, compose, is_identity, layout, row_major
 
 
 def full(shape: Shape, value: float) -> Node:
-    return broadcast(graph.constant(value), shape)
+    return broadcast(constant(value), shape)
 
 
 def view(source: Node, shape: Shape, where: Layout) -> Node:
     if shape == source.shape and is_identity(shape, where):
         return source
     if 0 in shape:
-        return graph.intern("view", shape, (graph.constant(0.0),), Layout((0,) * len(shape), 0))
+        return empty(shape)
     if source.op == "view":
         composed = compose(shape, where, source.shape, source.attr)
         if composed is not None:
             return view(source.args[0], shape, composed)
         if not source.stage and source.args[0].op == "view":
-            return graph.constant(graph.contents(graph.intern("view", shape, (source,), where)))
+            return constant(contents(intern("view", shape, (source,), where)))
     if source.size > 1 and not source.stage and not any(where.strides):
-        return full(shape, graph.contents(source).flat[where.offset])
-    return graph.intern("view", shape, (source,), where)
+        return full(shape, contents(source).flat[where.offset])
+    return intern("view", shape, (source,), where)
 
 
 def reshape(source: Node, shape: Shape) -> Node:

@@ -6,9 +6,9 @@ calls however many rows there are.
 
 import numpy as np
 
-from . import algebra, views
-from .derivatives import substitute
-from .node import Node, ancestors, constant, contents
+from ..ir import algebra, views
+from ..ir.algebra import substitute
+from ..ir.node import Node, ancestors, constant, contents
 
 _COSTLY = ("lgamma", "digamma", "log", "log1p")
 _MIN_SIZE, _SAVING = 32, 4

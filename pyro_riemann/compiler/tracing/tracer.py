@@ -21,16 +21,16 @@ from torch._C import _SchemaInfo
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ..interrupts import checkpoint
-from . import algebra, views
+from ...interrupts import checkpoint
+from ..ir import algebra, views
+from ..ir.foreign import Foreign, Slot, Untraceable, as_real, is_random
+from ..ir.node import Node, constant
+from ..ir.strides import Layout, layout, positions
 from .calls import storage_of, tensors_in, whole_storage, writes_in_place
-from .node import Node, constant
-from .primitives import Foreign, Slot, Untraceable, as_real, is_random
 from .promotion import Promotion, widened
 from .rules import RULES, NoRule, decomposition
 from .rules.dtypes import cast, typed_rule
 from .rules.movement import arrange
-from .strides import Layout, layout, positions
 
 # Distributions check their arguments here. A check raises or does nothing, so it is no branch.
 _VALIDATORS = ("Distribution._validate_sample", "Distribution.__init__")

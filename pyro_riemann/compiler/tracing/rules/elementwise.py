@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 
-from ..algebra import apply, reduce, where
-from ..node import Node, Operand, lift, number
-from ..primitives import COMPARISONS, SMOOTH
-from ..views import full
+from ...ir.algebra import apply, reduce, where
+from ...ir.node import Node, Operand, lift, number
+from ...ir.ops import COMPARISONS, SMOOTH
+from ...ir.views import full
 from .table import RULES, NoRule, rule
 
 exp, log, softplus, sigmoid = (partial(apply, op) for op in ("exp", "log", "softplus", "sigmoid"))

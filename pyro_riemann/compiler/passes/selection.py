@@ -5,10 +5,10 @@ A categorical likelihood takes the logarithm of every class's probability, and k
 
 from collections import Counter
 
-from . import algebra
-from .derivatives import substitute
-from .node import Node, ancestors
-from .primitives import POINTWISE
+from ..ir import algebra
+from ..ir.algebra import substitute
+from ..ir.node import Node, ancestors
+from ..ir.ops import POINTWISE
 
 # A gather costs about as much as two entries' arithmetic, and small arrays cost nothing.
 _SAVING, _MIN_SIZE = 2, 64

@@ -4,17 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from . import algebra, views
-from .derivatives import substitute
-from .node import Node, ancestors, contents, variable
-from .primitives import FLAT
-from .rules.elementwise import absolute
-from .strides import positions
+from ..ir import algebra, views
+from ..ir.algebra import substitute
+from ..ir.node import Node, ancestors, contents, variable
+from ..ir.ops import FLAT, linear_arguments
+from ..ir.strides import positions
+from ..tracing.rules.elementwise import absolute
 
 FIXED, LINEAR, QUADRATIC, NONLINEAR = range(4)
-
-# A longer running sum has too dense a Jacobian to be worth knowing as linear.
-_MAX_CUMSUM = 300
 
 
 def coordinates(node: Node, position: Node) -> np.ndarray | None:
@@ -26,15 +23,6 @@ def coordinates(node: Node, position: Node) -> np.ndarray | None:
     if node.op == "take" and node.args[0] is position and not node.args[1].stage:
         return contents(node.args[1]).astype(np.int64)
     return None
-
-
-def linear_arguments(node: Node) -> Sequence[int]:
-    """The arguments in which a node is linear, while its others stay fixed."""
-    if node.op in ("add", "assemble", "view", "sum", "mul", "matmul"):
-        return range(len(node.args))
-    if node.op == "cumsum":
-        return [0] if node.shape[1] <= _MAX_CUMSUM else []
-    return {"take": [0], "scatter": [0], "where": [1, 2], "solve": [1]}.get(node.op, [])
 
 
 def magnitude_of(node: Node) -> Node | None:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import hashlib
 import math
 import weakref
-from collections.abc import Container, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..interrupts import checkpoint
-from . import algebra, views
-from .primitives import STEPS
-from .strides import Shape
+from ...interrupts import checkpoint
+from .strides import Layout, Shape, row_major
 
 CONSTANT, PARAMETER, ARGUMENT = range(3)
 
@@ -42,6 +40,8 @@ class Node:
     )
     __array_ufunc__ = None
 
+    pointwise: ClassVar[Callable[..., Node]]
+
     op: str
     shape: Shape
     args: tuple[Node, ...]
@@ -52,10 +52,10 @@ class Node:
     array: np.ndarray
 
     def __add__(self, other: Operand) -> Node:
-        return algebra.apply("add", self, other)
+        return Node.pointwise("add", self, other)
 
     def __mul__(self, other: Operand) -> Node:
-        return algebra.apply("mul", self, other)
+        return Node.pointwise("mul", self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -70,7 +70,7 @@ class Node:
         return -self + other
 
     def __truediv__(self, other: Operand) -> Node:
-        return self * algebra.apply("reciprocal", other)
+        return self * Node.pointwise("reciprocal", other)
 
     def __rtruediv__(self, other: Operand) -> Node:
         return lift(other) / self
@@ -82,7 +82,9 @@ class Node:
 Operand = Node | float | np.ndarray
 
 
-def intern(op: str, shape: Shape, args: tuple[Node, ...] = (), attr: Any = None) -> Node:
+def intern(
+    op: str, shape: Shape, args: tuple[Node, ...] = (), attr: Any = None, stepwise: bool = False
+) -> Node:
     """Return the one node with this definition, with no simplification."""
     key = (op, shape, tuple(map(id, args)), attr)
     node = _interned.get(key)
@@ -91,8 +93,7 @@ def intern(op: str, shape: Shape, args: tuple[Node, ...] = (), attr: Any = None)
         node.op, node.shape, node.args, node.attr = op, shape, args, attr
         node.size = math.prod(shape)
         node.stage = max([arg.stage for arg in args], default=CONSTANT)
-        carriers = args[1:] if op == "where" else args[:1] if op in ("take", "scatter") else args
-        node.is_stepwise = op in STEPS or (op != "input" and all(x.is_stepwise for x in carriers))
+        node.is_stepwise = stepwise or (op != "input" and all(x.is_stepwise for x in args))
         _interned[key] = node
     return node
 
@@ -109,7 +110,7 @@ def constant(values: ArrayLike) -> Node:
     array = np.asarray(values)
     shape = array.shape
     if array.size == 0:
-        return views.broadcast(constant(0.0), shape)
+        return empty(shape)
     for axis, extent in enumerate(shape):
         lead: tuple[Any, ...] = (slice(None),) * axis
         first = array[(*lead, slice(1))]
@@ -123,7 +124,13 @@ def constant(values: ArrayLike) -> Node:
     node = intern("constant", compact.shape, (), digest)
     if not hasattr(node, "array"):
         node.array = compact
-    return views.broadcast(views.reshape(node, array.shape), shape) if shape else node
+    if shape == node.shape:
+        return node
+    return intern("view", shape, (node,), Layout(row_major(array.shape), 0))
+
+
+def empty(shape: Shape) -> Node:
+    return intern("view", shape, (constant(0.0),), Layout((0,) * len(shape), 0))
 
 
 def lift(operand: Operand) -> Node:

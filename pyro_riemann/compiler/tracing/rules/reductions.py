@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra import apply, concatenate, make, reduce, where
-from ..node import Node
-from ..views import full, narrow, reshape
+from ...ir.algebra import apply, concatenate, make, reduce, where
+from ...ir.node import Node
+from ...ir.views import full, narrow, reshape
 from .elementwise import absolute, either, eq, exp, log, logaddexp, ne, power
 from .table import RULES, NoRule, rule
 

@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from . import node as graph
+from .node import Node
 
 Pattern = Literal["symmetric", "lower", "upper", "general"]
 # A smaller matrix lies in the cache, where the general product is the faster one.
 _MIN_SIZE = 100
 
-_known: "weakref.WeakKeyDictionary[graph.Node, Pattern]" = weakref.WeakKeyDictionary()
+_known: weakref.WeakKeyDictionary[Node, Pattern] = weakref.WeakKeyDictionary()
 
 
 def _classify(matrix: np.ndarray) -> Pattern:
@@ -23,7 +23,7 @@ def _classify(matrix: np.ndarray) -> Pattern:
     return "symmetric" if np.array_equal(matrix, matrix.T) else "general"
 
 
-def pattern(matrices: "graph.Node") -> Pattern:
+def pattern(matrices: Node) -> Pattern:
     """That of the constant which this view shows whole, transposed or not."""
     source, size = matrices.args[0] if matrices.op == "view" else matrices, matrices.shape[-1]
     if source.op != "constant" or size < _MIN_SIZE or source.shape != (size, size):

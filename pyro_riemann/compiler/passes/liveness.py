@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .node import Node, ancestors, constant, contents
-from .primitives import POINTWISE
-from .strides import positions
+from ..ir.node import Node, ancestors, constant, contents
+from ..ir.ops import OPS
+from ..ir.reads import Mixed, Picked, Placed, Same
 
 
 def _nonzero(node: Node) -> np.ndarray:
@@ -22,28 +22,23 @@ def _needed(node: Node, index: int, live: np.ndarray) -> ArrayLike:
         return live & (_nonzero(node.args[0]) == (index == 1))
     if op == "mul":
         return live & _nonzero(node.args[1 - index])
-    if op in POINTWISE or (op == "take" and index):
-        return live
-    if op == "view" or (op == "take" and not node.args[1].stage):
-        table = positions(node.shape, node.attr) if op == "view" else contents(node.args[1])
-        needed = np.zeros(arg.size, bool)
-        needed[table[live].astype(np.int64)] = True
-        return needed.reshape(arg.shape)
-    if op == "assemble":
-        return live.reshape(-1)[positions(arg.shape, node.attr[index])]
-    if op == "scatter" and not node.args[1].stage:
-        return live.reshape(-1)[contents(node.args[1]).astype(np.int64)]
-    if op in ("sum", "max"):
-        return np.expand_dims(live, node.attr)
     if op == "cumsum":
         return np.logical_or.accumulate(live[:, ::-1], 1)[:, ::-1]
     if op == "matmul":
         other, live = _nonzero(node.args[1 - index]).mT.astype(np.float32), live.astype(np.float32)
         return (other @ live if index else live @ other) > 0
-    if op == "solve" and index:
-        return live.any(1, keepdims=True)
-    if op in ("solve", "cholesky", "inverse", "slogdet"):
-        return live.reshape(len(live), 1, -1).any(2, keepdims=True)
+    match OPS[op].reads(node, index):
+        case Same():
+            return live
+        case Picked(table):
+            needed = np.zeros(arg.size, bool)
+            needed[table[live]] = True
+            return needed.reshape(arg.shape)
+        case Placed(table):
+            return live.reshape(-1)[table]
+        case Mixed(axes):
+            dropped = live.ndim < len(arg.shape)
+            return np.expand_dims(live, axes) if dropped else live.any(tuple(axes), keepdims=True)
     return np.array(live.any())
 
 

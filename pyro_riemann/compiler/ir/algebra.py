@@ -3,18 +3,16 @@
 Simplifying here, before ``torch.func`` sees a graph, keeps its derivatives small as well.
 """
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
-from . import node as graph
+from .node import Node, Operand, ancestors, constant, contents, intern, lift, number
+from .ops import COMPARISONS, OPS, POINTWISE, compute
 from .patterns import pattern
-from .primitives import COMPARISONS, STRUCTURAL, compute
 from .strides import Layout, Shape, find_layout, layout, positions_of, row_major
 from .views import (
     batched,
@@ -31,9 +29,6 @@ from .views import (
     view,
 )
 
-if TYPE_CHECKING:
-    from .node import Node, Operand
-
 # Below this many multiplications, a plain loop beats a call to BLAS.
 SMALL_PRODUCT = 600
 # Bounds the recursion that pulls factors out of a sum.
@@ -43,11 +38,13 @@ _MAX_FACTORS = 30
 def make(op: str, shape: Shape, args: tuple[Node, ...], attr: Any = None) -> Node:
     """The node, or its value if all its arguments are constants."""
     if any(arg.stage for arg in args) and 0 not in shape:
-        return graph.intern(op, shape, args, attr)
+        entry = OPS[op]
+        stepwise = entry.steps or all(arg.is_stepwise for arg in args[entry.carriers])
+        return intern(op, shape, args, attr, stepwise)
     if 0 in shape:
         return full(shape, 0.0)
-    tensors = [torch.from_numpy(graph.contents(arg)) for arg in args]
-    return graph.constant(compute(op, shape, attr, tensors).numpy())
+    tensors = [torch.from_numpy(contents(arg)) for arg in args]
+    return constant(compute(op, shape, attr, tensors).numpy())
 
 
 def _is_scalar(node: Node) -> bool:
@@ -65,7 +62,7 @@ def split_scalar(node: Node) -> tuple[Node | None, Node]:
 
 def apply(op: str, *operands: Operand) -> Node:
     """A pointwise op, with broadcasting."""
-    args = [graph.lift(operand) for operand in operands]
+    args = [lift(operand) for operand in operands]
     shape = args[0].shape
     if any(arg.shape != shape for arg in args):
         shape = np.broadcast_shapes(*[arg.shape for arg in args])
@@ -89,23 +86,23 @@ def _repeats_every_entry(gathered: Node) -> bool:
     source, table = gathered.args
     if table.stage or source.size >= gathered.size:
         return False
-    return bool(np.bincount(graph.contents(table).astype(int).ravel(), minlength=source.size).all())
+    return bool(np.bincount(contents(table).astype(int).ravel(), minlength=source.size).all())
 
 
 def _add(x: Node, y: Node) -> Node | None:
     if x is y:
         return x * 2.0
-    if graph.number(x) == 0 or graph.number(y) == 0:
-        return y if graph.number(x) == 0 else x
+    if number(x) == 0 or number(y) == 0:
+        return y if number(x) == 0 else x
     for total, other in ((x, y), (y, x)):
         # A bound that was added and is taken off again must leave even the smallest gap.
-        negated = other.op == "mul" and graph.number(other.args[0]) == -1
+        negated = other.op == "mul" and number(other.args[0]) == -1
         if negated and total.op == "add" and other.args[1] in total.args and other.stage:
             return total.args[other.args[1] is total.args[0]]
     # Slices of one array send back their derivatives one at a time: collect them in one node.
     for first, second in ((x, y), (y, x)):
         if second.op == "assemble" and first.op == "assemble":
-            return graph.intern("assemble", x.shape, x.args + y.args, x.attr + y.attr)
+            return intern("assemble", x.shape, x.args + y.args, x.attr + y.attr)
         if first.op == "add" and first.args[1].op == "assemble":
             rest, pieces = first.args
             return rest + (pieces + second) if second.op == "assemble" else None
@@ -118,7 +115,7 @@ def _mul(x: Node, y: Node) -> Node | None:
         return apply("square", x)
     if _is_scalar(y) and not _is_scalar(x):
         return y * x
-    if graph.number(x) == 1:
+    if number(x) == 1:
         return y
     inner, rest = split_scalar(y)
     if _is_scalar(x):
@@ -130,10 +127,10 @@ def _mul(x: Node, y: Node) -> Node | None:
 
 
 def _select(condition: Node, x: Node, y: Node) -> Node | None:
-    known = graph.number(condition)
+    known = number(condition)
     if known is not None or x is y:
         return x if known else y
-    if condition.op == "ne" and graph.number(condition.args[1]) == 0:
+    if condition.op == "ne" and number(condition.args[1]) == 0:
         return where(condition.args[0], x, y)
     return None
 
@@ -145,7 +142,7 @@ _SIMPLIFY: dict[str, Any] = {
     "log": lambda x: x.args[0] if x.op == "exp" else None,
     "square": lambda x: x.args[0] if x.op == "norm" else None,
     "trunc": lambda x: x if x.op in ("trunc", "floor", "round", "floor_divide") else None,
-    "ne": lambda x, y: x if x.op in COMPARISONS and graph.number(y) == 0 else None,
+    "ne": lambda x, y: x if x.op in COMPARISONS and number(y) == 0 else None,
 }
 
 
@@ -198,9 +195,9 @@ def _is_shallow(node: Node) -> bool:
 
 def take(source: Node, table: Operand) -> Node:
     """``source.flat[table]``."""
-    if isinstance(table, graph.Node) and table.stage:
+    if isinstance(table, Node) and table.stage:
         return make("take", table.shape, (source, table))
-    entries = graph.contents(table) if isinstance(table, graph.Node) else np.asarray(table)
+    entries = contents(table) if isinstance(table, Node) else np.asarray(table)
     entries = entries.astype(np.int64)
     while source.op == "view" or (source.op == "take" and not source.args[1].stage):
         if entries.size == 0 or source.size == 1:
@@ -208,14 +205,14 @@ def take(source: Node, table: Operand) -> Node:
         if source.op == "view":
             moved = positions_of(entries, source.shape, source.attr)
         else:
-            moved = graph.contents(source.args[1]).reshape(-1)[entries].astype(np.int64)
+            moved = contents(source.args[1]).reshape(-1)[entries].astype(np.int64)
         source, entries = source.args[0], np.broadcast_to(moved, entries.shape)
     if entries.size == 0 or source.size == 1:
         return broadcast(restrict(source, ()) if entries.size else full((), 0.0), entries.shape)
     found = find_layout(entries)
     if found is not None:
         return view(source, entries.shape, found)
-    index = graph.constant(entries)
+    index = constant(entries)
     axes = varying_axes(index)
     index = restrict(index, axes)
     return extend(make("take", index.shape, (source, index)), axes, entries.shape)
@@ -223,9 +220,9 @@ def take(source: Node, table: Operand) -> Node:
 
 def scatter(values: Node, table: Operand, shape: Shape) -> Node:
     """An array of zeros, with each of ``values`` added at its flat position in ``table``."""
-    index = graph.lift(table)
+    index = lift(table)
     values = broadcast(values, index.shape)
-    if values.size == 0 or graph.number(values) == 0:
+    if values.size == 0 or number(values) == 0:
         return full(shape, 0.0)
     size = math.prod(shape)
     scalar, rest = split_scalar(values)
@@ -233,7 +230,7 @@ def scatter(values: Node, table: Operand, shape: Shape) -> Node:
         scalar, rest = restrict(values, ()), full(values.shape, 1.0)
     if scalar is not None and size < values.size:
         return scalar * scatter(rest, index, shape)
-    found = None if index.stage else find_layout(graph.contents(index))
+    found = None if index.stage else find_layout(contents(index))
     if found is not None:
         return assemble([(values, found)], shape)
     return make("scatter", shape, (values, index))
@@ -243,7 +240,7 @@ def assemble(pieces: Iterable[tuple[Node, Layout]], shape: Shape) -> Node:
     """An array of zeros, with each piece added where its layout says."""
     values, layouts = [], []
     for piece, place in pieces:
-        if piece.size and graph.number(piece) != 0:
+        if piece.size and number(piece) != 0:
             axes = [axis for axis, stride in enumerate(place.strides) if stride]
             values.append(reduce("sum", piece, set(range(len(piece.shape))) - set(axes)))
             layouts.append(Layout(tuple(place.strides[axis] for axis in axes), place.offset))
@@ -324,6 +321,25 @@ def rebuild(node: Node, args: Sequence[Node]) -> Node:
         return assemble(zip(args, node.attr), node.shape)
     if node.op in ("sum", "max"):
         return reduce(node.op, args[0], node.attr)
-    if node.op in STRUCTURAL:
+    if node.op not in POINTWISE:
         return make(node.op, node.shape, tuple(args), node.attr)
     return apply(node.op, *args)
+
+
+def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    """The outputs with some nodes replaced. A product with an exact zero becomes zero."""
+    new = dict(replacements)
+    for node in ancestors(outputs, replacements):
+        if node in new:
+            continue
+        args = [new[arg] for arg in node.args]
+        if node.op in ("mul", "matmul") and any(number(arg) == 0 for arg in args):
+            new[node] = full(node.shape, 0.0)
+        else:
+            new[node] = node if tuple(args) == node.args else rebuild(node, args)
+    return [new[node] for node in outputs]
+
+
+def release(outputs: Sequence[Node]) -> list[Node]:
+    """The outputs with every ``hold`` taken out, so that derivatives pass again."""
+    return substitute(outputs, {x: x.args[0] for x in ancestors(outputs) if x.op == "hold"})

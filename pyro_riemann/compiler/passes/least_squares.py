@@ -7,11 +7,11 @@ model with Gaussian noise then costs the same whatever its number of rows.
 import numpy as np
 from scipy import sparse
 
-from . import algebra, views
-from .derivatives import substitute
+from ..ir import algebra, views
+from ..ir.algebra import substitute
+from ..ir.node import Node, ancestors, constant, contents
+from ..tracing.rules.linear_algebra import matvec
 from .linearity import degrees, frontier, through_frontier
-from .node import Node, ancestors, constant, contents
-from .rules.linear_algebra import matvec
 from .sparsity import TooDense, colour_columns, jacobian
 
 _MIN_ROWS = 100

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .algebra import apply, rebuild, where
-from .node import Node, ancestors, constant, contents, number
-from .rules.elementwise import sigmoid, softplus
-from .strides import positions
-from .views import broadcast, full
+from ..ir.algebra import apply, rebuild, where
+from ..ir.node import Node, ancestors, constant, contents, number
+from ..ir.strides import positions
+from ..ir.views import broadcast, full
+from ..tracing.rules.elementwise import sigmoid, softplus
 
 _EPSILON, _TINY = float(np.finfo(float).eps), float(np.finfo(float).tiny)
 # The bounds to which torch clips a sigmoid or a tanh, by the ends that they guard.

@@ -1,0 +1,1 @@
+"""What is learnt from a graph, and the graphs that are derived from it."""

@@ -1,0 +1,1 @@
+"""Running a torch function once, to record it as a graph."""
