@@ -14,6 +14,7 @@ from .codegen.statements import BAD_INDEX
 from .ir.algebra import join
 from .ir.evaluation import evaluate
 from .ir.node import PARAMETER, Node, ancestors
+from .passes.rolling import roll
 from .passes.work import estimate_work
 
 MAX_ARENA_BYTES = 16 * 2**30
@@ -176,7 +177,7 @@ def build(arguments: Sequence[Node], outputs: Sequence[Node], compile: bool = Tr
         if node.op == "foreign":
             node.attr.check()
     if compile:
-        return Compiled(arguments, outputs)
+        return Compiled(arguments, roll(outputs))
     joined = join(outputs)
     parameters = [x for x in ancestors([joined]) if x.op == "input" and x.stage == PARAMETER]
     return Callback(arguments, joined.size, lambda given: evaluate([joined], given)[0], parameters)

@@ -16,6 +16,7 @@ from ..compiler.ir.node import Node
 from ..compiler.passes import derivatives
 from ..compiler.passes.least_squares import shorten_sums
 from ..compiler.passes.repeats import tabulate_repeats
+from ..compiler.passes.rolling import roll
 from ..compiler.passes.selection import select_early
 from ..compiler.passes.strong_zeros import with_strong_zeros
 from .comparison import has_gradient, has_torchs_gradient, wrong_factor
@@ -142,7 +143,7 @@ class Target:
     def fast_energy(self) -> Node:
         """The same function as ``energy``, with less work but less of the model's structure."""
         assert self.energy is not None
-        return select_early(tabulate_repeats(shorten_sums(self.energy, self.position)))
+        return select_early(tabulate_repeats(shorten_sums(*roll([self.energy]), self.position)))
 
     @cached_property
     def live_value(self) -> Function:

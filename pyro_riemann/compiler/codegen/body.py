@@ -1,11 +1,11 @@
 """The text of one statement: its loops, its addresses and its instructions."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import NamedTuple
 
-from ..ir.node import Node
+from ..ir.node import Node, intern
 from ..ir.strides import Layout, Shape, compose, merge_axes
 
 # Inner loops this short are written out, so that LLVM vectorises the loop around them.
@@ -36,9 +36,13 @@ def literal(value: float) -> str:
 
 
 class Body:
-    """Instructions in order. ``buffers`` names the arrays that they read or write."""
+    """Instructions in order. ``buffers`` names the arrays that they read or write.
+
+    Within a pass of a scan, some nodes are ``bound`` to addresses instead.
+    """
 
     def __init__(self, prefix: str, looped: bool, may_divide: bool) -> None:
+        self.bound: dict[Node, str] = {}
         self.lines: list[str] = []
         self.cells: list[str] = []
         self.buffers: dict[Node, str] = {}
@@ -60,7 +64,20 @@ class Body:
         self.cells.append(f"{name} = alloca {kind}")
         return name
 
+    def nested(self, bound: dict[Node, str], looped: bool, may_divide: bool) -> "Body":
+        """Another, whose lines and cells may be added to this one's."""
+        inner = Body("", looped, may_divide)
+        inner.buffers, inner.bound, inner._names = self.buffers, self.bound | bound, self._names
+        return inner
+
+    def integer(self, table: Node, index: Index) -> str:
+        """An entry of a constant that holds positions."""
+        cell = self.address(intern("integers", table.shape, (table,)), index, "i32")
+        return self.emit(f"zext i32 {self.emit(f'load i32, ptr {cell}')} to i64")
+
     def buffer(self, node: Node) -> str:
+        if node in self.bound:
+            return self.bound[node]
         if node not in self.buffers:
             self.buffers[node] = self.name()
         return self.buffers[node]
@@ -122,3 +139,20 @@ class Body:
             result = result.plus(self.emit(f"urem i64 {rest}, {extent}"), extent, stride)
             rest = self.emit(f"udiv i64 {rest}, {extent}")
         return result
+
+
+# The number of its iterations, and what writes it when told whether to try one flat loop.
+Statement = tuple[int, Callable[[Body, bool], None]]
+
+
+def written(statement: Statement, new_body: Callable[[bool, bool], Body]) -> Body:
+    """Try the simplest loops first. A short statement has none."""
+    iterations, write = statement
+    for flat, may_divide in ((True, False), (False, False), (False, True)):
+        body = new_body(iterations > UNROLLED, may_divide)
+        try:
+            write(body, flat)
+        except NotAffine:
+            continue
+        break
+    return body

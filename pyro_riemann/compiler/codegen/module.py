@@ -5,6 +5,7 @@ the chain's flag and the callback into torch, so one piece of code serves every 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,11 @@ import numpy as np
 from ...interrupts import checkpoint
 from ..ir.node import ARGUMENT, PARAMETER, Node, ancestors, intern
 from ..ir.strides import Layout, row_major
-from .body import UNROLLED, Body, NotAffine
+from .body import Body, written
 from .expansions import expand
 from .scalars import DECLARATIONS
 from .schedule import aligned, allocate, stored_nodes
-from .statements import Statement, Statements
+from .statements import Statements
 
 # LLVM's time grows faster than linearly with the length of a function.
 _CHUNK_LINES = 1000
@@ -32,18 +33,9 @@ class Module(NamedTuple):
     calls: list[Node]
 
 
-def _write(statement: Statement, prefix: str) -> Body:
-    """Try the simplest loops first. A short statement has none."""
-    iterations, write = statement
-    looped = iterations > UNROLLED
-    for flat, may_divide in ((True, False), (False, False), (False, True)):
-        body = Body("v" if looped else prefix, looped, may_divide)
-        try:
-            write(body, flat)
-        except NotAffine:
-            continue
-        break
-    return body
+def _new_body(prefix: str, looped: bool, may_divide: bool) -> Body:
+    """Equal loops have equal text, so that they are compiled once."""
+    return Body("v" if looped else prefix, looped, may_divide)
 
 
 def _define(name: str, parameters: str, lines: Sequence[str]) -> str:
@@ -108,10 +100,10 @@ def generate(arguments: Sequence[Node], outputs: Sequence[Node]) -> Module:
     statements = Statements(set(stored), calls)
     bodies: dict[int, list[Body]] = {PARAMETER: [], ARGUMENT: []}
     for node in stored:
-        written = bodies[max(node.stage, PARAMETER)]
+        staged = bodies[max(node.stage, PARAMETER)]
         for statement in statements.of(node):
             checkpoint()
-            written.append(_write(statement, f"s{len(written)}."))
+            staged.append(written(statement, partial(_new_body, f"s{len(staged)}.")))
 
     places = {root: ("out", 0), **{node: (base, 0) for node, base in zip(arguments, "xy")}}
     uses = [body.buffers for body in (*bodies[PARAMETER], *bodies[ARGUMENT])]

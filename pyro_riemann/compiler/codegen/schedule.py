@@ -34,6 +34,8 @@ def stored_nodes(root: Node) -> list[Node]:
             forced.update(Matrices(arg).source for arg in node.args[: 1 + (node.op == "matmul")])
         if node.op in ("take", "call") or (node.op == "view" and not is_rearrangement(node)):
             forced.add(node.args[0])
+        if node.op == "scan":
+            forced.update(node.args[1:])
         for position, arg in enumerate(node.args):
             loops[arg] |= {(node, position)} if node.op == "assemble" else users
             depth[arg] = max(depth[arg], depth[node] + 1)

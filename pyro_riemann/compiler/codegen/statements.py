@@ -1,29 +1,25 @@
 """The loops that compute each stored node."""
 
 import math
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from ..ir.node import Node, intern, number
+from ..ir.node import Node, number
 from ..ir.strides import Layout, Shape, compose, positions, row_major
 from . import libraries
-from .body import UNROLLED, Body, Index, literal
+from .body import UNROLLED, Body, Index, Statement, literal
 from .scalars import instruction
+from .scans import Write, write_scan
 
 START = Index()
 # Set in a chain's flag when an index that was computed from the arguments is out of range.
 BAD_INDEX = 2
 
-Statement = tuple[int, Callable[[Body, bool], None]]
-
 
 class Statements:
-    """Writes statements, given which nodes lie in memory.
-
-    A statement comes with its number of iterations. It is told whether to try one flat loop.
-    """
+    """Writes statements, given which nodes lie in memory."""
 
     def __init__(self, stored: Container[Node], calls: list[Node]) -> None:
         self._stored, self._calls = stored, calls
@@ -37,6 +33,9 @@ class Statements:
             yield node.size, partial(self._cumsum, node)
         elif node.op == "call":
             yield 0, partial(self._call, node)
+        elif node.op == "scan":
+            yield node.size, partial(self._put, node, node.args[0], Layout((1,), 0), False)
+            yield UNROLLED**3, lambda body, _: write_scan(body, node, self._of_a_pass)
         elif node.op in libraries.ROUTINES:
             if node.op != "matmul":
                 target, source = libraries.workspace(node), node.args[-1]
@@ -45,6 +44,13 @@ class Statements:
             yield UNROLLED**3, lambda body, _: libraries.ROUTINES[node.op](body, node)
         else:
             yield node.size, partial(self._fill, node)
+
+    def _of_a_pass(self, stored: Sequence[Node], writes: Sequence[Write]) -> Iterator[Statement]:
+        inner = Statements(set(stored), self._calls)
+        for node in stored:
+            yield from inner.of(node)
+        for target, value, place in writes:
+            yield value.size, partial(inner._put, target, value, place, True)
 
     def value(self, body: Body, node: Node, index: Index) -> str:
         known = number(node)
@@ -90,8 +96,7 @@ class Statements:
                 table, index = table.args[0], body.through(table, index)
             if not index.counters:
                 return Index(place=Layout((), int(table.array.flat[index.place.offset]))), None
-            cell = body.address(intern("integers", table.shape, (table,)), index, "i32")
-            position = body.emit(f"zext i32 {body.emit(f'load i32, ptr {cell}')} to i64")
+            position = body.integer(table, index)
         return START.plus(position, size, 1), valid
 
     @staticmethod

@@ -69,7 +69,7 @@ def apply(op: str, *operands: Operand) -> Node:
         args = [broadcast(arg, shape) for arg in args]
     if 0 in shape:
         return full(shape, 0.0)
-    axes = sorted({axis for arg in args for axis in varying_axes(arg)})
+    axes = sorted({axis for arg in args for axis in varying_axes(arg)}) if shape else []
     if len(axes) < len(shape):
         return extend(apply(op, *[restrict(arg, axes) for arg in args]), axes, shape)
     if any(arg.stage for arg in args):
@@ -309,21 +309,26 @@ def matmul(x: Node, y: Node) -> Node:
     return reshape(make("matmul", (math.prod(batch), rows, columns), args), shape)
 
 
+def construct(op: str, shape: Shape, args: Sequence[Node], attr: Any = None) -> Node:
+    """Any op's node, through the constructor that simplifies it."""
+    if op in POINTWISE:
+        return apply(op, *args)
+    if op == "view":
+        return view(args[0], shape, attr)
+    if op == "take":
+        return take(*args)
+    if op == "scatter":
+        return scatter(args[0], args[1], shape)
+    if op == "assemble":
+        return assemble(zip(args, attr), shape)
+    if op in ("sum", "max"):
+        return reduce(op, args[0], attr)
+    return make(op, shape, tuple(args), attr)
+
+
 def rebuild(node: Node, args: Sequence[Node]) -> Node:
     """The same op on other arguments."""
-    if node.op == "view":
-        return view(args[0], node.shape, node.attr)
-    if node.op == "take":
-        return take(*args)
-    if node.op == "scatter":
-        return scatter(args[0], args[1], node.shape)
-    if node.op == "assemble":
-        return assemble(zip(args, node.attr), node.shape)
-    if node.op in ("sum", "max"):
-        return reduce(node.op, args[0], node.attr)
-    if node.op not in POINTWISE:
-        return make(node.op, node.shape, tuple(args), node.attr)
-    return apply(node.op, *args)
+    return construct(node.op, node.shape, args, node.attr)
 
 
 def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:

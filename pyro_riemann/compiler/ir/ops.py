@@ -217,6 +217,11 @@ OPS: dict[str, Op] = {
     "cholesky": _factorisation(torch_forms.cholesky, _MATRIX_PRODUCT),
     "inverse": _factorisation(torch_forms.inverse, _VECTOR_PRODUCT),
     "slogdet": _factorisation(torch_forms.SignedLogDeterminant.apply, _VECTOR_PRODUCT),
+    "scan": Op(
+        lambda shape, loop, *tensors: loop(*tensors),
+        lambda *_: Everything(),
+        lambda node: node.attr.work,
+    ),
     "foreign": Op(
         lambda shape, call, *tensors: call(shape[0], *tensors),
         lambda *_: Everything(),

@@ -5,6 +5,7 @@ If its own derivative has overflowed or is NaN, plain multiplication would spoil
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..ir.algebra import apply, rebuild, where
+from ..ir.loop import scan
 from ..ir.node import Node, ancestors, contents, number
 from ..ir.ops import COMPARISONS
 from ..tracing.rules.elementwise import eq
@@ -29,13 +31,15 @@ def _leaves_gaps(node: Node) -> bool:
 
 
 class _Kinds:
-    """Which nodes may hold a zero that hides something, and which may hold what it hides."""
+    """Which nodes may hold a zero that hides something, and which may hold what it hides.
 
-    def __init__(self, order: Sequence[Node]) -> None:
-        self.zeros: set[Node] = set()
-        self.finite: set[Node] = set()
-        self._logarithms: set[Node] = set()
-        for node in order:
+    Nothing is known of a scan's entries, nor of the variables that its passes read.
+    """
+
+    def __init__(self, order: Sequence[Node], in_a_pass: bool) -> None:
+        unknown = {x for x in order if x.op == "scan" or (in_a_pass and x.op == "input")}
+        self.zeros, self._logarithms, self.finite = set(unknown), set(unknown), set[Node]()
+        for node in (node for node in order if node not in unknown):
             for kind, test in (
                 (self.zeros, self._may_be_zero),
                 (self.finite, self._is_finite),
@@ -73,10 +77,12 @@ class _Kinds:
         )
 
 
-def with_strong_zeros(derivatives: Sequence[Node], values: Sequence[Node] = ()) -> list[Node]:
+def with_strong_zeros(
+    derivatives: Sequence[Node], values: Sequence[Node] = (), in_a_pass: bool = False
+) -> list[Node]:
     """The derivatives, changed only where they would be NaN. Nodes of ``values`` stay."""
     order, kept = ancestors(derivatives), set(ancestors(values))
-    kinds, new = _Kinds(order), dict[Node, Node]()
+    kinds, new = _Kinds(order, in_a_pass), dict[Node, Node]()
     for node in order:
         args = [new[arg] for arg in node.args]
         # The operands whose zeros may meet something that is not finite.
@@ -92,6 +98,9 @@ def with_strong_zeros(derivatives: Sequence[Node], values: Sequence[Node] = ()) 
             for i in hiding:
                 args[1 - i] = apply("shift", args[1 - i])
         result = node if tuple(args) == node.args else rebuild(node, args)
+        if node.op == "scan" and node not in kept:
+            guard = partial(with_strong_zeros, in_a_pass=True)
+            result = scan(args, [x.rewritten(guard) for x in node.attr.bodies], node.attr.kinds)
         if node.op == "solve" and 1 in hiding:
             result = apply("shift", result)
         for i in hiding if node.op == "mul" else ():
