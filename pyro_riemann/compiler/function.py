@@ -52,7 +52,7 @@ class Flag:
             self.stop(error)
 
 
-def _array(address: int, size: int) -> np.ndarray:
+def array_at(address: int, size: int) -> np.ndarray:
     memory: Any = (ctypes.c_double * size).from_address(address) if size else bytearray()
     return np.frombuffer(memory)
 
@@ -109,16 +109,16 @@ class _CompiledInstance(Instance):
         def call_torch(number: int, packed: int, out: int) -> None:
             node = module.calls[number]
             foreign, shapes = node.attr
-            flat = torch.tensor(_array(packed, node.args[0].size), device="cpu")
+            flat = torch.tensor(array_at(packed, node.args[0].size), device="cpu")
             parts = flat.split([int(np.prod(shape)) for shape in shapes])
             tensors = [part.reshape(shape) for part, shape in zip(parts, shapes)]
-            flag.guard(_array(out, node.size), lambda: foreign(node.size, *tensors))
+            flag.guard(array_at(out, node.size), lambda: foreign(node.size, *tensors))
 
         self._function, self._callback = function, _CALL(call_torch) if module.calls else None
         self._arena = aligned_zeros(module.arena_size)
         self.address, self.size, self.flag = function.code.run, function.size, flag
         addresses = [array.ctypes.data for array in (self._arena, module.constants, flag.cell)]
-        self.frame = np.array([*addresses, _address(self._callback)], np.uintp)
+        self.frame = np.array([*addresses, address_of(self._callback)], np.uintp)
         if not module.parameters:
             self.set({})
 
@@ -128,7 +128,7 @@ class _CompiledInstance(Instance):
         ENTRY(self._function.code.prepare)(self.frame.ctypes.data, None, None, None)
 
 
-def _address(callback: Any) -> int:
+def address_of(callback: Any) -> int:
     # ctypes.cast would tie the callback into a reference cycle.
     return ctypes.c_size_t.from_buffer(callback).value if callback else 0
 
@@ -156,13 +156,13 @@ class _CallbackInstance(Instance):
 
         def run(_: int, x: int, y: int, out: int) -> None:
             values = {
-                node: torch.from_numpy(_array(address, node.size).reshape(node.shape).copy())
+                node: torch.from_numpy(array_at(address, node.size).reshape(node.shape).copy())
                 for node, address in zip(function.arguments, (x, y))
             }
-            flag.guard(_array(out, function.size), lambda: function.function(fixed | values))
+            flag.guard(array_at(out, function.size), lambda: function.function(fixed | values))
 
         self._function, self._fixed, self._callback = function, fixed, ENTRY(run)
-        self.address, self.size, self.flag = _address(self._callback), function.size, flag
+        self.address, self.size, self.flag = address_of(self._callback), function.size, flag
         self.frame = np.zeros(1, np.uintp)
 
     def set(self, parameters: Parameters) -> None:

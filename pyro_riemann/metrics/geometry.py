@@ -165,8 +165,9 @@ def wrong_derivative(name: str, which: str, target: Target) -> WrongDerivative:
 def exact_graph(name: str, target: Target) -> Node:
     """For metrics that are read off the graph, and that must be finite wherever the model is."""
     if target.energy is None or target.trace.obstacle:
+        obstacle = target.obstacle or target.trace.obstacle
         raise ValueError(
-            f"metric={name!r} needs the model's graph and its derivatives, but {target.obstacle}. "
+            f"metric={name!r} needs the model's graph and its derivatives, but {obstacle}. "
             "Use metric='auto'"
         )
     return target.energy

@@ -112,14 +112,16 @@ class SoftAbs(Metric):
         check_size(self.name, target, derivative, dense=True)
         size, gradient = target.sites.size, target.potential.instance()
         try:
-            if target.compiled:
+            if target.is_one_graph:
                 hessian = derivatives.hessian(target.fast_energy, target.position)
                 functions = from_graph(target, hessian, derivative)
             else:
                 functions = from_live(target, partial(live_hessian, target), size**2, derivative)
             values = functions[0].instance()
             # Some of torch's second derivatives are NaN at one point in a few, by rounding alone.
-            jitter = np.random.default_rng(0).standard_normal((20 if target.compiled else 1, size))
+            jitter = np.random.default_rng(0).standard_normal(
+                (20 if target.is_one_graph else 1, size)
+            )
             nearby = target.probes[0] * (1 + 1e-9 * jitter)
             if not all(np.isfinite(values(q)).all() for q in nearby) or not is_derivative(
                 lambda q: gradient(q)[1:],

@@ -50,7 +50,7 @@ class Ladder:
     def implicit(self) -> list[str]:
         """The implicit metrics that are cheap enough to be worth a try, the smoothest first."""
         target, options = self._target, self._settings.options
-        if not target.compiled or target.energy is None:
+        if not target.is_one_graph or target.energy is None:
             return []
         small = (
             target.sites.size <= options.max_implicit_size

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..compiler.function import Function
 from .isolation import LOCK
 from .padding import mattering_padding
+from .paths import TOO_MANY_PATHS
 from .target import Distrust, Target
 
 # Each point costs a run of the live model. So a run's first chain shows this many draws at each
@@ -101,6 +102,9 @@ class Audit:
         if not self.is_possible:
             return
         with LOCK, self.surroundings():
+            paths = self._target.paths
+            if paths and paths.overflowed and stage != "done":
+                self._refute(TOO_MANY_PATHS)
             first, draws = stage not in self._stages, extent.recent
             settled = stage in ("warm", "done")
             # A chain's last draw always counts, in case the data have changed under it.
@@ -126,6 +130,6 @@ class Audit:
             self._refute(f"what seemed to be padding in {names} changes its density", left_out={})
         if target.compiled:
             self._refute(target.fault_at(self._function, point))
-        elif moved := target.moved_supports(point):
+        if not target.is_one_graph and (moved := target.moved_supports(point)):
             dependent = frozenset(moved | target.dependent)
             self._refute(f"the support of {sorted(moved)} moves", dependent=dependent)

@@ -14,6 +14,7 @@ from ..compiler.function import Function, build
 from ..compiler.ir.foreign import Untraceable
 from ..compiler.ir.node import Node
 from ..compiler.passes import derivatives
+from ..compiler.passes.eigenvectors import native_eigenvectors
 from ..compiler.passes.least_squares import shorten_sums
 from ..compiler.passes.repeats import tabulate_repeats
 from ..compiler.passes.rolling import roll
@@ -24,6 +25,7 @@ from .density import Density, Evaluation
 from .isolation import own_random_numbers
 from .live import LiveModel
 from .padding import find_padding, mattering_padding
+from .paths import TOO_MANY_PATHS, Paths, has_few_paths
 from .rounding import is_precise
 from .sites import Sites
 from .trace import Trace, images
@@ -48,8 +50,16 @@ class Distrust(NamedTuple):
         return self.left_out.keys() == other.left_out.keys() and self.dependent == other.dependent
 
 
+def _shortened(energy: Node, position: Node) -> Node:
+    """The same function, with less work but less of the model's structure."""
+    (rolled,) = roll([native_eigenvectors(energy, position)])
+    return select_early(tabulate_repeats(shorten_sums(rolled, position)))
+
+
 class Target:
     """``energy`` is the potential's graph, or None. ``obstacle`` says why it cannot be trusted.
+
+    Where the model branches, that is the graph of only the first of its ``paths``.
 
     A site whose support depends on other latents is in ``dependent``. No fixed transform describes
     it, so it is exchanged with Pyro in its constrained form, laid out as ``boundary`` says.
@@ -59,6 +69,7 @@ class Target:
         self.density, self.compile, self.distrust = density, compile, distrust
         self.start = np.zeros(0)
         self.probes: list[np.ndarray] = []
+        self.paths: Paths | None = None
         self._record(distrust.left_out if distrust else {})
         if distrust is None and (padding := find_padding(self.model, self.trace, self._example)):
             self._record(padding)
@@ -75,6 +86,8 @@ class Target:
                 self.dependent |= self.moved_supports(self._example.numpy() + spread * shift)
         if any(site.device.type != "cpu" for site in self.sites):
             self.obstacle = "it is not on the CPU"
+        elif compile and distrust is None and self.trace.guards and self.trace.holds_under_guards:
+            self._follow_branches()
         maps, moving = density.bijections, self.dependent
         self.boundary = Sites(
             {k: maps[k](v) if k in moving else v for k, v in density.example.items()},
@@ -88,6 +101,15 @@ class Target:
         with own_random_numbers():
             self.trace = Trace(self.density, self.sites, self._example)
         self.model = LiveModel(self.density, self.sites, self.trace.promotes)
+
+    def _follow_branches(self) -> None:
+        try:
+            if has_few_paths(self.trace, self._example.numpy()):
+                self.paths, self.obstacle = Paths(self.model, self.trace, self._example), None
+            else:
+                self.obstacle = f"{TOO_MANY_PATHS}; {self.obstacle}"
+        except (Untraceable, IndexError) as reason:
+            self.obstacle = str(reason)
 
     def moved_supports(self, point: np.ndarray) -> set[str]:
         """The sites that are not ``dependent``, and yet have another support at this point."""
@@ -119,17 +141,24 @@ class Target:
     def compiled(self) -> bool:
         return self.compile and self.obstacle is None
 
+    @property
+    def is_one_graph(self) -> bool:
+        """Whether it is compiled, and ``energy`` holds everywhere: the model never runs for it."""
+        return self.compiled and self.paths is None
+
     def inherit(self, other: "Target") -> bool:
         """Take over the other's machine code, if it serves here too, and say whether it does."""
         layouts = ([site[:4] for site in x.sites] for x in (self, other))
         same = self.energy is other.energy and next(layouts) == next(layouts)
-        if not (same and self.compiled and other.compiled):
+        if not (same and self.is_one_graph and other.is_one_graph):
             return False
         vars(self).update({k: v for k, v in vars(other).items() if k in _FROM_THE_GRAPH})
         return True
 
     def has_changed(self) -> bool:
         """Whether the graph has ceased to be that of the model and its data."""
+        if self.paths is not None:
+            return self.paths.have_changed()
         with own_random_numbers():
             return Trace(self.density, self.sites, self._example).literal is not self.trace.literal
 
@@ -141,9 +170,8 @@ class Target:
 
     @cached_property
     def fast_energy(self) -> Node:
-        """The same function as ``energy``, with less work but less of the model's structure."""
         assert self.energy is not None
-        return select_early(tabulate_repeats(shorten_sums(*roll([self.energy]), self.position)))
+        return _shortened(self.energy, self.position)
 
     @cached_property
     def live_value(self) -> Function:
@@ -151,7 +179,8 @@ class Target:
 
     def fault_at(self, function: Function, point: np.ndarray) -> str | None:
         """How a compiled potential departs from the live model's, in words."""
-        label = wrong_factor(self.model, self.trace, function.instance(), point)
+        trace = self.paths.trace_at(point) if self.paths else self.trace
+        label = wrong_factor(self.model, trace, function.instance(), point) if trace else None
         return label and f"its compiled code and the model itself give {label} different densities"
 
     def gradient_fault_at(self, function: Function, points: Sequence[np.ndarray]) -> str | None:
@@ -159,9 +188,14 @@ class Target:
         right = has_torchs_gradient(self.model, call, points[0])
         return None if right or has_gradient(self.model, call, points) else _WRONG_GRADIENT
 
-    def _compile(self, outputs: Callable[[Node], list[Node]]) -> Function | None:
+    def _compile(self, outputs: Callable[[Node], list[Node]], live: Function) -> Function | None:
         if self.energy is None or not self.compiled:
             return None
+        if self.paths is not None:
+            position = self.position
+            return self.paths.function(
+                lambda energy: build([position], outputs(_shortened(energy, position))), live
+            )
         try:
             return self.build([self.position], outputs(self.fast_energy))
         except Untraceable as reason:
@@ -170,7 +204,7 @@ class Target:
 
     @cached_property
     def value(self) -> Function:
-        return self._compile(lambda energy: [energy]) or self.live_value
+        return self._compile(lambda energy: [energy], self.live_value) or self.live_value
 
     @cached_property
     def potential(self) -> Function:
@@ -180,15 +214,15 @@ class Target:
         def with_gradient(energy: Node) -> list[Node]:
             return [energy, *with_strong_zeros([derivatives.gradient(energy, position)], [energy])]
 
-        function, self.gradient_is_exact = self._compile(with_gradient), True
+        live = model.callback([position], size, model.gradient)
+        function, self.gradient_is_exact = self._compile(with_gradient, live), True
         if function is not None:
             if has_gradient(model, function.instance(), self.probes):
                 return function
             self.obstacle = _WRONG_GRADIENT
-        function = model.callback([position], size, model.gradient)
         coarse = self.trace.obstacle is not None and self.density.dtype != torch.float64
-        if has_gradient(model, function.instance(), self.probes, coarse):
-            return function
+        if has_gradient(model, live.instance(), self.probes, coarse):
+            return live
         # Leapfrog is exact under any force, but crawls under one that is far off.
         self.gradient_is_exact = False
         self.obstacle = f"{self.obstacle}; its gradient is taken by finite differences"
@@ -210,7 +244,7 @@ class Target:
             return torch.cat([tensors[name].reshape(-1).double() for name in sorted(tensors)])
 
         live = self.model.callback([self.position], size, lambda q: self.model.at(q, joined))
-        if not self.compiled:
+        if not self.is_one_graph:
             return live
         with self.trace.resumed():
             tensor = joined(self.trace.evaluation)

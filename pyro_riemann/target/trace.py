@@ -16,8 +16,8 @@ from .density import Density, Evaluation
 from .isolation import isolated
 from .sites import Sites
 
-# Python loops unroll. Past this many tensor operations, compiling would take minutes.
-MAX_OPERATIONS = 100_000
+# Python loops are traced pass by pass. This many tensor operations take a minute and a half.
+MAX_OPERATIONS = 300_000
 
 
 def images(evaluation: Evaluation) -> dict[str, Tensor]:
@@ -32,7 +32,8 @@ class Trace:
     """The graph of a model's run at ``point``. ``obstacle`` says why it holds nowhere else.
 
     ``literal`` is the potential as torch computes it, or None if there is no graph. ``dependent``
-    names the sites whose support moves with other latents.
+    names the sites whose support moves with other latents. Python takes the same path wherever all
+    ``guards`` are nonzero. If it has read nothing else, the graph ``holds_under_guards``.
     """
 
     def __init__(self, density: Density, sites: Sites, point: Tensor) -> None:
@@ -48,12 +49,17 @@ class Trace:
                 energy, probes = self.evaluation.energy, images(self.evaluation)
             self.dependent = {name for name, image in probes.items() if recording.follows(image)}
             self.literal = recording.read(energy)
-            self.obstacle = next(iter(recording.tracer.frozen), None)
+            # A choice is the last reason to name, since it alone would not stop compiling.
+            reads = recording.tracer.frozen
+            self.obstacle = next(iter(reads[len(recording.tracer.guards) :] + reads), None)
         except Untraceable as reason:
             self.obstacle = str(reason)
         except (RuntimeError, IndexError, OverflowError) as error:
             # If the model itself is at fault, running it live will say so.
             self.obstacle = f"tracing it raised {error!r}"
+        frozen, guards = recording.tracer.frozen, recording.tracer.guards
+        self.guards = [*map(Tails({}, {}), guards)]
+        self.holds_under_guards = self.literal is not None and len(guards) == len(frozen)
         self.promotes = recording.promotion.needed or self.literal is None
         self._narrow = {x.name: torch.finfo(x.dtype).eps for x in sites if x.dtype != torch.float64}
 

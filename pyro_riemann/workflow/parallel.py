@@ -207,7 +207,7 @@ class ParallelMCMC(MCMC):
         try:
             self._verified().audit.is_possible = True
         except ChangedError:
-            if self._compiled is None or not self._compiled.target.compiled:
+            if self._compiled is None or not self._compiled.target.is_one_graph:
                 raise
             self._compiled.audit.is_possible = False
 

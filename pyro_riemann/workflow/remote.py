@@ -105,7 +105,7 @@ def _finish(job: bytes, run: Run, flag: Flag) -> Run:
         chain.begin()
         # While none of the user's code runs, this worker's other threads may go on.
         calls_back = hook_fn or settings.proposal or isinstance(settings.metric, Custom)
-        if compiled_model.target.compiled and not calls_back:
+        if compiled_model.target.is_one_graph and not calls_back:
             compiled_model.audit.surroundings = owner_state
             stack.close()
         while run.remaining:

@@ -39,6 +39,22 @@ def with_scalar(name, **options):
     return Case(lambda x, y: (op(x, y), op(x, 0.7), op(x, -2)), **options)
 
 
+def convolutions(x, y):
+    channels, results = x.shape[1], []
+    images, bias = x[..., :8].unflatten(-1, (2, 4)), y[0, :, 0]
+    for groups in (1, 2, channels):
+        weight = y[0, :, : 3 * channels // groups].repeat(1, 3)[:, : 3 * channels // groups]
+        weight = weight.reshape(channels, -1, 3)
+        results += [
+            F.conv1d(x, weight, bias, groups=groups),
+            F.conv1d(x, weight, None, 2, 3, 2, groups),
+            F.conv_transpose1d(x, weight, bias, 2, 1, 1, groups, 2),
+            F.conv2d(images, weight[:, :, None], bias, (2, 1), (1, 0), groups=groups),
+            F.conv_transpose2d(images, weight[..., None], None, (1, 2), groups=groups),
+        ]
+    return [*results, F.conv1d(x[:, :1], y[:1, :1, :4], padding="same")]
+
+
 def reduction(op, shapes=ANY, **options):
     def run(x, y):
         results = [op(x), op(x, 0), op(x, -1, keepdim=True)]
@@ -286,6 +302,17 @@ CASES |= {
     "linalg_solve_triangular": linear(triangular_solves),
     "triangular_solve": linear(lambda x, y: aten.triangular_solve(y, dominant(x), True, True)[0]),
     "linalg_matrix_exp": linear(lambda x, y: [(k * x).matrix_exp() for k in (0.01, 1.0, 2.5)]),
+    "_linalg_eigh": linear(lambda x, y: [torch.linalg.eigvalsh(x + x.mT, k) for k in "LU"]),
+    "convolution": Case(convolutions, [(2, 4, 9), (1, 8, 40)], extremes=False),
+    "sort": Case(
+        lambda x, y: [
+            z
+            for dim, down in ((0, False), (-1, True))
+            for z in x.sort(dim=dim, descending=down, stable=True)
+        ],
+        [(1,), *VECTORS],
+    ),
+    "topk": Case(lambda x, y: (*x.topk(2), *x.topk(1, 0, False)), VECTORS, extremes=False),
     "linalg_inv_ex": linear(lambda x, y: needs_pivots(x).inverse()),
     "_linalg_solve_ex": linear(
         lambda x, y: [

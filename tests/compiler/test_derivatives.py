@@ -29,6 +29,9 @@ FUNCTIONS = {
     "power": lambda x: (x + 2) ** x.flip(0),
     "products": lambda x: x.cumprod(0) + x.logcumsumexp(0),
     "lgamma": lambda x: (x + 1).lgamma(),
+    "eigvalsh": lambda x: torch.linalg.eigvalsh(matrix(x).cumsum(0) @ matrix(x).cumsum(0).T) / 9,
+    "sort": lambda x: (x + torch.arange(9.0).cos()).sort()[0].cumsum(0),
+    "convolution": lambda x: torch.conv1d(x.exp()[None], x[None, None, :3], padding=2),
     "layer_norm": lambda x: torch.layer_norm(matrix(x), (3,)),
 }
 

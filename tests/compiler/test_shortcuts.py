@@ -7,11 +7,12 @@ import torch
 from pyro_riemann.compiler.function import build
 from pyro_riemann.compiler.ir.node import ancestors
 from pyro_riemann.compiler.passes import derivatives
+from pyro_riemann.compiler.passes.eigenvectors import native_eigenvectors
 from pyro_riemann.compiler.passes.repeats import tabulate_repeats
 from pyro_riemann.compiler.passes.selection import select_early
 from pyro_riemann.compiler.passes.sparsity import jacobian
 
-from .rig import assert_agrees, assert_close, eager, eager_pull, trace
+from .rig import assert_agrees, assert_close, calls_torch, eager, eager_pull, trace
 
 SIZE = 120
 SQUARE = torch.tensor(np.random.default_rng(0).standard_normal((SIZE, SIZE)))
@@ -95,3 +96,19 @@ def test_a_jacobian_takes_no_derivative_of_what_its_columns_leave_fixed():
     assert max(node.size for node in ancestors([values])) <= 31 * 30
     expected = torch.linalg.cholesky(torch.eye(30) + np.exp(POINTS[0][0]))
     assert_close(build([leaf], [values]).instance()(POINTS[0][:31]), expected.flatten(), 1e-6)
+
+
+@pytest.mark.parametrize("sees_signs", [False, True])
+def test_eigenvectors_leave_torch_only_where_their_signs_do_not_matter(sees_signs):
+    def function(x):
+        values, vectors = torch.linalg.eigh(x.view(2, 4, 4) + x.view(2, 4, 4).mT, "U")
+        projected = (x[:4] @ vectors) * values.cos()
+        return (projected if sees_signs else projected.square()).sum()
+
+    example, point = np.random.default_rng(0).standard_normal((2, 32))
+    leaf, (output,) = trace(function, example)
+    output = native_eigenvectors(output, leaf)
+    outputs = [output, derivatives.gradient(output, leaf)]
+    assert calls_torch(outputs) == sees_signs
+    expected = np.append(eager(function, point), eager_pull(function, point, np.ones(1)))
+    assert_close(build([leaf], outputs).instance()(point), expected, 1e-8)

@@ -9,6 +9,7 @@ from ..ir.node import Node, intern
 from ..ir.patterns import pattern
 from ..ir.strides import Layout, row_major
 from .body import Body, Index, literal
+from .sorting import argsort
 
 # LAPACK's blocked inverse gets this much scratch space on the stack.
 _MAX_STACK_ENTRIES = 8192
@@ -164,6 +165,16 @@ def _factorise(body: Body, matrix: str, size: int) -> tuple[str, str]:
     return pivots, body.emit(f"icmp ne i32 {body.emit(f'load i32, ptr {status}')}, 0")
 
 
+def _spoil(body: Body, node: Node, start: Index, failed: str) -> None:
+    """One matrix of the node becomes NaN, if the routine has failed."""
+    count = math.prod(node.shape[1:])
+    for entry in body.loop(count, False):
+        cell = body.address(node, start.plus(entry, count, 1))
+        value = body.emit(f"load double, ptr {cell}")
+        value = body.emit(f"select i1 {failed}, double {literal(math.nan)}, double {value}")
+        body.lines.append(f"store double {value}, ptr {cell}")
+
+
 def inverse(body: Body, node: Node) -> None:
     """Overwrite the matrices, which the node's buffer holds, with their inverses or with NaN."""
     batch, size, _ = node.shape
@@ -174,11 +185,7 @@ def inverse(body: Body, node: Node) -> None:
         matrix = body.address(node, start)
         pivots, failed = _factorise(body, matrix, size)
         _fortran(body, "cython_lapack", "dgetri", size, matrix, size, pivots, spare, length, status)
-        for entry in body.loop(size * size, False):
-            cell = body.address(node, start.plus(entry, size * size, 1))
-            value = body.emit(f"load double, ptr {cell}")
-            value = body.emit(f"select i1 {failed}, double {literal(math.nan)}, double {value}")
-            body.lines.append(f"store double {value}, ptr {cell}")
+        _spoil(body, node, start, failed)
 
 
 def slogdet(body: Body, node: Node) -> None:
@@ -206,6 +213,34 @@ def slogdet(body: Body, node: Node) -> None:
                 body.lines.append(f"store double {new}, ptr {cell}")
 
 
+def eigh(body: Body, node: Node) -> None:
+    """LAPACK is given zeros for what is not finite, about which it would print a complaint."""
+    batch, _, size = node.shape
+    lengths = 1 + 6 * size + 2 * size * size, 3 + 5 * size
+    spare = [body.buffer(intern("workspace", (n,), (node,), i)) for i, n in enumerate(lengths)]
+    status, finite = body.cell("i32"), body.cell("i1")
+    for i in body.loop(batch, False):
+        source, start = (Index().plus(i, batch, rows * size) for rows in (size, size + 1))
+        body.lines.append(f"store i1 true, ptr {finite}")
+        for entry in body.loop(size * size, False):
+            cell = body.address(node.args[0], source.plus(entry, size * size, 1))
+            value = body.emit(f"load double, ptr {cell}")
+            valid = body.emit(f"call i1 @llvm.is.fpclass.f64(double {value}, i32 504)")
+            value = body.emit(f"select i1 {valid}, double {value}, double 0.0")
+            cell = body.address(node, start.plus(entry, size * size, 1))
+            valid = body.emit(f"and i1 {valid}, {body.emit(f'load i1, ptr {finite}')}")
+            body.lines += [f"store double {value}, ptr {cell}", f"store i1 {valid}, ptr {finite}"]
+        vectors, values = (body.address(node, start.plus(k, 2, size * size)) for k in (0, 1))
+        problem = ("V", "L", size, vectors, size, values)
+        room = (spare[0], lengths[0], spare[1], lengths[1])
+        _fortran(body, "cython_lapack", "dsyevd", *problem, *room, status)
+        failed = body.emit(f"icmp ne i32 {body.emit(f'load i32, ptr {status}')}, 0")
+        valid = body.emit(f"load i1, ptr {finite}")
+        _spoil(body, node, start, body.emit(f"select i1 {valid}, i1 {failed}, i1 true"))
+
+
+# These read their argument where it lies, and the other routines overwrite a copy of it.
+READING = {"eigh": eigh, "argsort": argsort}
 ROUTINES = {
     "matmul": multiply,
     "solve": solve,

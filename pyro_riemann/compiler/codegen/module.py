@@ -17,6 +17,7 @@ from .body import Body, written
 from .expansions import expand
 from .scalars import DECLARATIONS
 from .schedule import aligned, allocate, stored_nodes
+from .sorting import SORTING
 from .statements import Statements
 
 # LLVM's time grows faster than linearly with the length of a function.
@@ -135,7 +136,7 @@ def generate(arguments: Sequence[Node], outputs: Sequence[Node]) -> Module:
     writer = _Writer(places)
     writer.entry("prepare", bodies[PARAMETER])
     writer.entry("run", bodies[ARGUMENT])
-    text = "\n".join([DECLARATIONS, *writer.functions])
+    text = "\n".join([DECLARATIONS, SORTING, *writer.functions])
     return Module(text, constants, end, {node: places[node][1] for node in parameters}, calls)
 
 

@@ -7,7 +7,7 @@ from ..ir.algebra import split_scalar
 from ..ir.node import Node, ancestors
 from ..ir.ops import COMPARISONS, POINTWISE
 from ..ir.views import is_rearrangement
-from .libraries import Matrices
+from .libraries import READING, Matrices
 
 # Bounds the recursion that writes one fused expression.
 _MAX_DEPTH = 60
@@ -32,7 +32,9 @@ def stored_nodes(root: Node) -> list[Node]:
             stored.append(node)
         if node.op in ("matmul", "solve"):
             forced.update(Matrices(arg).source for arg in node.args[: 1 + (node.op == "matmul")])
-        if node.op in ("take", "call") or (node.op == "view" and not is_rearrangement(node)):
+        if node.op in ("take", "call", *READING) or (
+            node.op == "view" and not is_rearrangement(node)
+        ):
             forced.add(node.args[0])
         if node.op == "scan":
             forced.update(node.args[1:])

@@ -36,6 +36,8 @@ class Statements:
         elif node.op == "scan":
             yield node.size, partial(self._put, node, node.args[0], Layout((1,), 0), False)
             yield UNROLLED**3, lambda body, _: write_scan(body, node, self._of_a_pass)
+        elif node.op in libraries.READING:
+            yield UNROLLED**3, lambda body, _: libraries.READING[node.op](body, node)
         elif node.op in libraries.ROUTINES:
             if node.op != "matmul":
                 target, source = libraries.workspace(node), node.args[-1]

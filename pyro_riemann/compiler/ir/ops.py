@@ -3,6 +3,7 @@
 An op's derivatives of every order are those that ``torch.func`` takes of its ``evaluate``.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -19,8 +20,9 @@ from .strides import Shape, positions
 # For an entry that is copied, computed with others at once, or by a polynomial, or by a library.
 _COPIED, _VECTORISED, _POLYNOMIAL, _ONE_BY_ONE = 0.08, 0.25, 0.8, 10.0
 _GATHERED, _SCATTERED, _ACCUMULATED = 0.15, 0.75, 1.8
-# For a multiplication. A product with a vector waits on memory.
+# For a multiplication. A product with a vector waits on memory, and a rotation on the last.
 _MATRIX_PRODUCT, _VECTOR_PRODUCT = 0.06, 0.17
+_ROTATION, _COMPARISON = 2.0, 5.0
 _LIBRARY_CALL, _CALL_INTO_TORCH = 200.0, 30_000.0
 # A longer running sum has too dense a Jacobian to be worth knowing as linear.
 _MAX_CUMSUM = 300
@@ -217,6 +219,15 @@ OPS: dict[str, Op] = {
     "cholesky": _factorisation(torch_forms.cholesky, _MATRIX_PRODUCT),
     "inverse": _factorisation(torch_forms.inverse, _VECTOR_PRODUCT),
     "slogdet": _factorisation(torch_forms.SignedLogDeterminant.apply, _VECTOR_PRODUCT),
+    "eigh": _factorisation(torch_forms.Eigendecomposition.apply, _ROTATION),
+    "argsort": Op(
+        lambda shape, descending, x: x.argsort(stable=True, dim=1, descending=descending),
+        lambda *_: Mixed((1,)),
+        lambda node: _COMPARISON * node.size * math.log2(1 + node.shape[1]),
+        flat=True,
+        steps=True,
+        is_batched=True,
+    ),
     "scan": Op(
         lambda shape, loop, *tensors: loop(*tensors),
         lambda *_: Everything(),

@@ -86,3 +86,26 @@ class SignedLogDeterminant(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, seed: Tensor) -> Tensor:
         return seed[:, 1:] * torch.linalg.inv_ex(*ctx.saved_tensors)[0].mT
+
+
+class Eigendecomposition(torch.autograd.Function):
+    """Of symmetric matrices: the eigenvectors as rows, and then a row of the eigenvalues."""
+
+    @staticmethod
+    def forward(matrix: Tensor) -> Tensor:
+        failed = ~matrix.isfinite().all((1, 2), keepdim=True)
+        values, vectors = torch.linalg.eigh(matrix.masked_fill(failed, 0.0))
+        return torch.cat([vectors.mT, values[:, None]], 1).masked_fill(failed, np.nan)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        ctx.save_for_backward(output)
+
+    @staticmethod
+    def backward(ctx: Any, seed: Tensor) -> Tensor:
+        (both,) = ctx.saved_tensors
+        rows, values = both[:, :-1], both[:, -1:]
+        diagonal = torch.eye(rows.shape[1], dtype=torch.bool, device=rows.device)
+        gaps = torch.where(diagonal, 1.0, values - values.mT)
+        inner = torch.where(diagonal, seed[:, -1:], rows @ seed[:, :-1].mT / gaps)
+        return rows.mT @ inner @ rows

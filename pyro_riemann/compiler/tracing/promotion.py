@@ -44,6 +44,7 @@ _LEGACY = {
     "torch.HalfTensor": torch.float16,
     "torch.BFloat16Tensor": torch.bfloat16,
 }
+_CONSTRUCTORS = ("tensor", "as_tensor", "asarray", "new_tensor")
 # These pick values or compare them, so a Python number must equal data that was made from it.
 _SELECTING = frozenset(
     [
@@ -195,6 +196,8 @@ class Promotion(TorchFunctionMode):
             return op(*args, **kwargs)
         tensors = list(tensors_in((args, kwargs)))
         if any(map(self.follows, tensors)):
+            if name in _CONSTRUCTORS and args and isinstance(args[-1], list | tuple):
+                return self._constructed(op, args, kwargs)
             plain = self._without_template(op, name, args, kwargs, tensors)
             if plain is not None:
                 return self.__torch_function__(plain[0], types, plain[1], kwargs)
@@ -205,6 +208,23 @@ class Promotion(TorchFunctionMode):
         if name == "meshgrid":
             return self._meshgrid(op, args, kwargs, tensors)
         return self._promote(op, name, args, kwargs, tensors)
+
+    def _constructed(self, op: Any, args: Any, kwargs: Any) -> Tensor:
+        """``torch.tensor([a, b])`` by stacking, where torch would copy the numbers out."""
+        blanks = mapped(lambda x: self._blank(x).zero_() if self.follows(x) else x, args)
+        result = op(*blanks, **kwargs)
+        if not any(map(self.follows, tensors_in(args[-1]))):
+            return result
+
+        def stacked(entry: Any, fixed: Tensor) -> Tensor:
+            if not any(map(self.follows, tensors_in(entry))):
+                return fixed
+            if isinstance(entry, Tensor):
+                return entry.reshape(fixed.shape).to(fixed.device, fixed.dtype)
+            return torch.stack([*map(stacked, entry, fixed)])
+
+        with self:
+            return stacked(args[-1], result.detach())
 
     def _meshgrid(self, op: Any, args: Any, kwargs: Any, tensors: list[Tensor]) -> Any:
         """It mixes no values, but insists on one dtype. The grids of data stay data."""

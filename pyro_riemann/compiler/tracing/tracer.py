@@ -30,11 +30,14 @@ from .calls import storage_of, tensors_in, whole_storage, writes_in_place
 from .promotion import Promotion, widened
 from .rules import RULES, NoRule, decomposition
 from .rules.dtypes import cast, typed_rule
+from .rules.elementwise import eq, ne
 from .rules.movement import arrange
 
 # Distributions check their arguments here. A check raises or does nothing, so it is no branch.
 _VALIDATORS = ("Distribution._validate_sample", "Distribution.__init__")
-_READ_IN_PYTHON = "it reads a latent value in Python, as an `if` or `.item()` does"
+# These give a bool or a whole number, which a real one's `item` does not.
+_CHOICES = ("__bool__", "is_nonzero", "__int__", "__index__", "item")
+_READ_IN_PYTHON = "it reads a latent value in Python, as `float(x)` or an `if` does"
 
 
 class _Patchwork:
@@ -65,12 +68,15 @@ def _capacity(tensor: Tensor) -> int:
 class Tracer(TorchDispatchMode):
     """``bind`` the inputs, run the function inside ``with tracer:``, then ``read`` its results.
 
-    ``frozen`` lists what the graph took as fixed although it depends on the inputs.
+    ``frozen`` lists what the graph took as fixed although it depends on the inputs. Up to the
+    first real number among those, each has one of the ``guards``: a node that is nonzero at just
+    those inputs at which Python would have read the same.
     """
 
     def __init__(self, max_operations: float = np.inf) -> None:
         super().__init__()
         self.frozen: list[str] = []
+        self.guards: list[Node] = []
         self._budget = self._max_operations = max_operations
         self._storages: weakref.WeakKeyDictionary[Any, Node | _Patchwork] = (
             weakref.WeakKeyDictionary()
@@ -127,6 +133,13 @@ class Tracer(TorchDispatchMode):
             frame = frame.f_back
         self.frozen.append(f"{action} ({frame.f_code.co_filename}, line {frame.f_lineno})")
 
+    def _guard(self, tensor: Tensor, value: int) -> None:
+        node = views.reshape(self.read(tensor), ())
+        if isinstance(value, bool):
+            self.guards.append((ne if value else eq)(node, 0.0))
+        else:
+            self.guards.append(eq(algebra.apply("trunc", node), value))
+
     def _covers(self, results: Any) -> bool:
         """Whether every value among the results is followed."""
         return all(self.follows(x) or not x.numel() for x in tensors_in(results))
@@ -152,6 +165,9 @@ class Tracer(TorchDispatchMode):
         empty = returned and not any(x.numel() for x in returned)
         if given and (hidden or lost) and not empty and count == len(self.frozen):
             self.freeze(f"`{name}` takes a latent value out of torch's sight")
+        is_next = count == len(self.guards) == len(self.frozen) - 1
+        if is_next and name in _CHOICES and isinstance(results, int):
+            self._guard(args[0], results)
         return results
 
     def __torch_dispatch__(

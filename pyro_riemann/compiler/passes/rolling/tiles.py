@@ -108,7 +108,7 @@ class Tiling:
         heights: dict[Node, int] = {}
         trees: dict[Node, list[Node]] = {}
         for node, args in sources.items():
-            tree, height = [], 0
+            tree, height = list[Node](), 0
             for arg in args if len(args) < MIN_PASSES and not _stays(node) else ():
                 if arg in trees and uses[arg] == 1 and arg.stage == node.stage and not _stays(arg):
                     height = max(height, heights[arg])

@@ -8,16 +8,18 @@ import torch
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 
 from ..calls import whole_storage
-from . import elementwise, linear_algebra, movement, reductions
+from . import convolution, elementwise, linear_algebra, movement, order, reductions
 from .table import RULES, NoRule
 
 __all__ = [
     "RULES",
     "NoRule",
+    "convolution",
     "decomposition",
     "elementwise",
     "linear_algebra",
     "movement",
+    "order",
     "reductions",
 ]
 

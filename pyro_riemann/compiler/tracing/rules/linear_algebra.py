@@ -17,15 +17,19 @@ from .table import RULES, NoRule, rule
 _TAYLOR_ORDER, _TAYLOR_NORM, _SQUARINGS = 14, 0.5, 24
 
 
+def _mirrored(x: Node, upper: bool) -> Node:
+    """torch's derivatives assume symmetric matrices, but its values read one triangle of each."""
+    table = np.arange(x.size).reshape(x.shape)
+    mirrored = (np.minimum if upper else np.maximum)(table, table.swapaxes(-1, -2))
+    return batched(take(x, mirrored), x.shape[:-2])
+
+
 @rule("linalg_cholesky_ex")
 def _cholesky(x: Node, upper: bool = False, check_errors: bool = False) -> tuple[Node, Node]:
     """A matrix that is not positive definite gives NaN."""
     if not x.size:
         raise NoRule
-    # torch's derivative assumes a symmetric argument, but its value reads one triangle.
-    table = np.arange(x.size).reshape(x.shape)
-    mirrored = (np.minimum if upper else np.maximum)(table, table.swapaxes(-1, -2))
-    matrices = batched(take(x, mirrored), x.shape[:-2])
+    matrices = _mirrored(x, upper)
     factor = reshape(make("cholesky", matrices.shape, (matrices,)), x.shape)
     corner = reshape(narrow(narrow(factor, -1, 0, 1), -2, 0, 1), x.shape[:-2])
     return transpose(factor) if upper else factor, ne(corner, corner)
@@ -85,6 +89,21 @@ def _signed_log_determinant(x: Node) -> list[Any]:
     pairs = make("slogdet", (matrices.shape[0], 2, 1), (matrices,))
     sign, magnitude = (reshape(narrow(pairs, 1, i, 1), x.shape[:-2]) for i in range(2))
     return [apply("trunc", sign), magnitude, None, None]
+
+
+def eigenpairs(x: Node, UPLO: str = "L", compute_v: bool = True) -> tuple[Node, Node]:
+    """A matrix that is not finite gives NaN. An eigenvector may have another sign than torch's."""
+    matrices, size = _mirrored(x, UPLO.upper() == "U"), x.shape[-1]
+    both = make("eigh", (matrices.shape[0], size + 1, size), (matrices,))
+    vectors = transpose(reshape(narrow(both, 1, 0, size), x.shape))
+    return reshape(narrow(both, 1, size, 1), x.shape[:-1]), vectors
+
+
+@rule("_linalg_eigh")
+def _eigenvalues(x: Node, UPLO: str = "L", compute_v: bool = True) -> list[Any]:
+    if not x.size:
+        raise NoRule
+    return [eigenpairs(x, UPLO)[0], None]
 
 
 @rule("linalg_matrix_exp")
