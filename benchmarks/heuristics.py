@@ -78,9 +78,6 @@ HEURISTICS = {
     ),
     "several transitions a draw": Heuristic({"max_transitions": 1}, lambda s, p: p.transitions > 1),
     "trials of any metric": Heuristic({"first_trial_share": 2.0}, lambda s, p: s.incumbent),
-    "no trial after a poor fit": Heuristic(
-        {"screens_trials": False}, lambda s, p: any("a misfit of" in why for _, why in s.left)
-    ),
     "trials of implicit metrics": Heuristic(
         {"implicit_trial_share": 2.0}, lambda s, p: p.metric in IMPLICIT
     ),

@@ -244,10 +244,6 @@ class Options:
     #: Its cost is raised by as much as its misfit is worse, up to this misfit: a short window
     #: seldom meets the slow spells that a funnel holds.
     max_misfit: float = 10.0
-    #: A metric gets no trial if it fits the last window's draws poorly. Two misfits differ clearly
-    #: where one is under this share of the other.
-    screens_trials: bool = True
-    misfit_gain: float = 0.6
     #: An implicit one is kept if it fails half as often and jumps at least the first share as far,
     #: or jumps the second share as far with fewer failures than an untuned step size causes, for no
     #: more than the rescue allowance of work for the same distance.

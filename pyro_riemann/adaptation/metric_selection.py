@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..metrics import Constant
-from ..metrics.hierarchical import PRIORS_ALONE
 from ..options import Options
 from ..sampler.parameters import SamplerParameters
 from .bench import Bench
@@ -157,35 +156,15 @@ def keep_settled(
     return next_stage(state.counted(), parameters, bench, averaged_step(state, parameters, bench))
 
 
-def _is_promising(trial: SamplerParameters, now: Performance, bench: Bench) -> bool:
-    """By how it fits the incumbent's draws.
-
-    A dearer chart must fit them better. Without a chart, centred effects make a bare funnel, whose
-    neck a trial may never meet; but those draws have.
-    """
-    options, charts, misfit = bench.options, bench.model.ladder.charts, trial.transforms.misfit
-    if trial.metric in charts and bench.fitted_work(trial) > now.work:
-        return not misfit > max(options.misfit_gain * now.misfit, options.troubling_misfit)
-    if trial.metric == Constant.name and PRIORS_ALONE in charts and not now.struggles(options):
-        return options.misfit_gain * misfit < max(now.misfit, options.troubling_misfit)
-    return True
-
-
 def _trial(
-    state: State, parameters: SamplerParameters, now: Performance, draws: np.ndarray, bench: Bench
+    state: State, metric: str, now: Performance, draws: np.ndarray, bench: Bench
 ) -> tuple[State, SamplerParameters | None]:
-    """The first candidate that is valid and promising. Others may be so after a later window."""
-    weighed = state
-    while name := _candidate(weighed, now, parameters.metric, state.progress, bench):
-        weighed = weighed.trying(name)
-        trial = entered(state, bench, name, draws)
-        if trial is None:
-            state = state.trying(name).leaving(name, bench.obstacle(name))
-        elif not bench.options.screens_trials or _is_promising(trial, now, bench):
-            return state.trying(name), _with_budget(trial, now, bench)
-        else:
-            misfits = f"{trial.transforms.misfit:.1f}, against {now.misfit:.1f}"
-            state = state.leaving(name, f"a misfit of {misfits} under {parameters.metric!r}")
+    """Of the first candidate that is valid where the chain stands."""
+    while name := _candidate(state, now, metric, state.progress, bench):
+        state = state.trying(name)
+        if trial := entered(state, bench, name, draws):
+            return state, _with_budget(trial, now, bench)
+        state = state.leaving(name, bench.obstacle(name))
     return state, None
 
 
@@ -204,7 +183,7 @@ def reconsider(
     parameters = refitted(state, parameters, bench, draws)
     now = now._replace(misfit=_misfit(parameters, bench))
     room = len(schedule) > 1 and schedule[0].length >= 1.5 * options.trial_length
-    state, trial = _trial(state, parameters, now, draws, bench) if room else (state, None)
+    state, trial = _trial(state, metric, now, draws, bench) if room else (state, None)
     if trial:
         split = Stage(options.trial_length), Stage(schedule[0].length - options.trial_length)
         state = state._replace(incumbent=(parameters, now), schedule=split + schedule[1:])
@@ -240,4 +219,4 @@ def choices(state: State, metric: str, bench: Bench) -> dict[str, str]:
         ratio = bench.step_work(name) / ladder.gradient_work
         dear = f"a step would take {ratio:.0f} gradients' work, which no trial could repay"
         reasons[name] = dear if ratio < math.inf else bench.obstacle(name)
-    return {name: reason for name, reason in reasons.items() if name != metric}
+    return reasons
