@@ -1,5 +1,7 @@
 """Compiled Riemannian kernels for ``pyro.infer.MCMC``."""
 
+from .dynamics.odeint import odeint
+from .dynamics.scan import scan
 from .kernels.metropolis_hastings import MetropolisHastings
 from .kernels.mmala import MMALA
 from .kernels.rmhmc import RMHMC
@@ -22,4 +24,6 @@ __all__ = [
     "UncompiledWarning",
     "compare",
     "load",
+    "odeint",
+    "scan",
 ]

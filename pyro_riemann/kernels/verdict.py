@@ -24,8 +24,8 @@ _SCREEN_MARGIN, _SUSPECTS = 4.0, 8
 
 _ADVICE = {
     DIVERGENT: "raise `target_accept_prob`, lengthen warm-up, or try another `metric`",
-    NON_FINITE: "if the density has a hard wall there, make it the site's support; "
-    "otherwise look for an overflow or a failed Cholesky factorisation",
+    NON_FINITE: "the posterior may be cut off there. If the density has a hard wall, make it the "
+    "site's support; otherwise look for an overflow, or a failed factorisation or ODE solve",
     SOLVER_FAILED: "raise `target_accept_prob` or `max_solver_iterations`, or use metric='auto'",
 }
 _ADVICE[NOT_REVERSIBLE] = _ADVICE[SOLVER_FAILED]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 
+import pyro_riemann
 from pyro_riemann.compiler.ir.ops import SMOOTH
 
 aten = torch.ops.aten
@@ -302,7 +303,6 @@ CASES |= {
     "linalg_solve_triangular": linear(triangular_solves),
     "triangular_solve": linear(lambda x, y: aten.triangular_solve(y, dominant(x), True, True)[0]),
     "linalg_matrix_exp": linear(lambda x, y: [(k * x).matrix_exp() for k in (0.01, 1.0, 2.5)]),
-    "_linalg_eigh": linear(lambda x, y: [torch.linalg.eigvalsh(x + x.mT, k) for k in "LU"]),
     "convolution": Case(convolutions, [(2, 4, 9), (1, 8, 40)], extremes=False),
     "sort": Case(
         lambda x, y: [
@@ -313,6 +313,11 @@ CASES |= {
         [(1,), *VECTORS],
     ),
     "topk": Case(lambda x, y: (*x.topk(2), *x.topk(1, 0, False)), VECTORS, extremes=False),
+    "embedded_graph": Case(
+        lambda x, y: pyro_riemann.scan(lambda c, row: ((c * y[0]).sin() + row, c * row), y[1], x),
+        [(3,), (6, 11)],
+        extremes=False,
+    ),
     "linalg_inv_ex": linear(lambda x, y: needs_pivots(x).inverse()),
     "_linalg_solve_ex": linear(
         lambda x, y: [

@@ -7,6 +7,7 @@ import torch
 from pyro_riemann.compiler.function import build
 from pyro_riemann.compiler.ir.node import constant
 from pyro_riemann.compiler.passes import derivatives
+from pyro_riemann.compiler.passes.eigenvectors import native_eigenvectors
 
 from .rig import assert_close, calls_torch, trace
 
@@ -41,6 +42,7 @@ def test_three_orders(name):
     rng = np.random.default_rng(0)
     example, point, direction = 0.3 * rng.standard_normal((3, 9))
     leaf, (value,) = trace(lambda x: FUNCTIONS[name](x).sin().sum(), example)
+    value = native_eigenvectors(value, leaf)
     hessian = derivatives.hessian(value, leaf)
     third = derivatives.jvp(hessian, leaf, constant(direction[None]))
     nodes = [value, derivatives.gradient(value, leaf), hessian, third]

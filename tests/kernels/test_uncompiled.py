@@ -14,9 +14,9 @@ from .runs import diagnostic, may_run_uncompiled, may_warn_of_failures, run
 
 # Each gives the mean of an observation from one real latent.
 LINKS = {
-    "branch": lambda x: 2 * x if x > 0 else x / 2,
+    "branch": lambda x: 2 * x if x.item() > 0 else x / 2,
     "tolist": lambda x: x + 0.5 * x[None].tolist()[0],
-    "rebuilt_tensor": lambda x: x + 0.25 * torch.tensor([x, x]).sum(),
+    "legacy_constructor": lambda x: x + 0.25 * torch.Tensor([x, x]).sum(),
     "numpy_function": lambda x: x + NumpySine.apply(x),
 }
 

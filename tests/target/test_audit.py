@@ -84,7 +84,8 @@ def test_warm_up_catches_each_escape_and_starts_again(escape, runner):
 def test_the_guards_catch_each_read_before_any_draw(escape):
     kernel = RMHMC(stepped)
     kernel.setup(0, escape)
-    assert __file__ in kernel.compiled_model.target.obstacle
+    assert __file__ in kernel.compiled_model.target.trace.obstacle
+    assert kernel.compiled_model.target.compiled == (escape == "if")
 
 
 @pytest.mark.usefixtures("no_guards")

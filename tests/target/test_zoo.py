@@ -91,6 +91,8 @@ def test_softabs_refuses_the_one_model_whose_hessian_torch_cannot_give():
 def test_second_and_third_derivatives(name):
     case = ZOO[name]
     target, potential = prepared(case)
+    if not target.is_one_graph:
+        pytest.skip("no metric takes these from the graph of a model that branches")
     position, size = target.position, target.sites.size
     matrix, seed = derivatives.hessian(target.energy, position), variable("seed", (size, size))
     hessian = build([position], [matrix]).instance()

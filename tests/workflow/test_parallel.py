@@ -48,7 +48,7 @@ def test_chains_begin_at_their_initial_params(starts):
 def test_an_uncompiled_model_warns_once_and_is_safe_on_threads():
     def model():
         x = pyro.sample("x", dist.Normal(0.0, 1.0))
-        pyro.sample("y", dist.Normal(x if x > 0 else 2 * x, 1.0), obs=torch.tensor(0.5))
+        pyro.sample("y", dist.Normal(x if x.item() > 0 else 2 * x, 1.0), obs=torch.tensor(0.5))
 
     with pytest.warns(UncompiledWarning) as caught:
         threaded = run(RMHMC(model, max_tree_depth=2), num_workers=2)

@@ -150,6 +150,4 @@ def observed(family, data):
 
 for name, (data, family) in FAMILIES.items():
     # These two densities branch in Python on their parameters, which are latent here.
-    case(family, data, name=f"{name}_likelihood", compiled=name not in ("stable", "wishart"))(
-        observed
-    )
+    case(family, data, name=f"{name}_likelihood")(observed)

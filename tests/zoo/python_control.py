@@ -23,20 +23,20 @@ def branch_on_data(data):
     observe(x.sin() if data.sum() > 0 else x, data / data.max().item())
 
 
-@case(compiled=False, smooth_at_zero=False)
+@case(smooth_at_zero=False)
 def branch_on_a_latent():
     x = standard_normal("x")
     observe(2 * x if x > 0 else x / 2, REALS)
 
 
-@case(compiled=False)
+@case()
 def branch_in_the_far_tail():
     """No probe near the start takes the other branch."""
     x = standard_normal("x")
     observe(x if x < 6 else 2 * x - 6, REALS)
 
 
-@case(compiled=False)
+@case()
 def loop_until_a_latent_is_small():
     x = 5 * standard_normal("x").sigmoid()
     while x > 1:
@@ -71,7 +71,7 @@ def through(function):
 
 
 for name, function in READS.items():
-    case(function, name=f"read_by_{name}", compiled=False)(through)
+    case(function, name=f"read_by_{name}", compiled=name == "rebuilt_tensor")(through)
 
 case(lambda x: x[0] + x[1].detach().sin(), name="detached_latent")(through)
 

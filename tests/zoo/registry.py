@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 class Case:
     """A model, its arguments and what to expect of it. Run it with float64 as the default dtype.
 
-    compiled: false if the model branches on a latent, reads its value or calls NumPy.
+    compiled: false if the model reads a latent number in Python, or calls NumPy.
     smooth_at_zero: false if the potential has a true kink or singularity where every
         unconstrained coordinate is zero.
     dependent_support: true if the support of one latent depends on another, so that Pyro's own

@@ -71,6 +71,11 @@ def write_scan(body: Body, node: Node, writer: PassWriter) -> None:
             body.lines.append(f"{label[1:]}:")
             count = body.emit(f"load i64, ptr {counter}")
             body.lines.append(f"store i64 {body.emit(f'add nsw i64 {count}, 1')}, ptr {counter}")
+            if kind.is_conditional:
+                first, active = kind.reads[0], body.name()
+                cell = _address(body, (node, *node.args[1:])[first.source], first, count)
+                test = body.emit(f"fcmp une double {body.emit(f'load double, ptr {cell}')}, 0.0")
+                body.lines += [f"br i1 {test}, label {active}, label {done}", f"{active[1:]}:"]
             _write_pass(body, node, kind, count, writer)
             body.lines.append(f"br label {done}")
         body.lines.append(f"{done[1:]}:")

@@ -19,6 +19,8 @@ from .strides import Layout, Shape, positions
 
 # The counted nanoseconds of a pass, of a place that it reads or writes, and of a node's own wait.
 _PASS_WORK, _ACCESS_WORK, _NODE_WORK = 1.0, 0.3, 0.5
+# Conditional passes are room for the worst case, of which about this share is used.
+_CONDITIONAL_SHARE = 0.05
 
 
 class Access(NamedTuple):
@@ -43,10 +45,14 @@ class Access(NamedTuple):
 
 
 class Body(NamedTuple):
-    """One kind of pass. It ``reads`` variables, and ``writes`` functions of those alone."""
+    """One kind of pass. It ``reads`` variables, and ``writes`` functions of those alone.
+
+    One that ``is_conditional`` does nothing where its first read is zero.
+    """
 
     reads: tuple[Access, ...]
     writes: tuple[Access, ...]
+    is_conditional: bool = False
 
     @property
     def results(self) -> list[Node]:
@@ -73,7 +79,8 @@ class Loop(NamedTuple):
         def of_a_pass(body: Body) -> float:
             nodes = [x for x in ancestors(body.results) if x.stage and x.args and x.op != "view"]
             own = _PASS_WORK + _ACCESS_WORK * len(body.reads + body.writes)
-            return own + sum(_NODE_WORK + OPS[x.op].work(x) for x in nodes)
+            share = _CONDITIONAL_SHARE if body.is_conditional else 1.0
+            return own + share * sum(_NODE_WORK + OPS[x.op].work(x) for x in nodes)
 
         counts = np.bincount(self.kinds, minlength=len(self.bodies))
         return float(counts @ [of_a_pass(body) for body in self.bodies])
@@ -85,7 +92,9 @@ class Loop(NamedTuple):
             for body in self.bodies
         ]
         for kind in self.kinds:
-            (reads, writes), entries = self.bodies[kind], next(places[kind])
+            (reads, writes, is_conditional), entries = self.bodies[kind], next(places[kind])
+            if is_conditional and not arrays[reads[0].source].take(entries[0]):
+                continue
             inputs = {x.node: arrays[x.source].take(at) for x, at in zip(reads, entries)}
             results = evaluate([write.node for write in writes], inputs)
             for result, at in zip(results, entries[len(reads) :]):
@@ -109,13 +118,13 @@ def scan(sources: Sequence[Node], bodies: Sequence[Body], order: np.ndarray) -> 
 
     def renamed(body: Body) -> Body:
         used = set(ancestors(body.results))
-        reads = [read for read in body.reads if read.node in used]
+        reads = [x for i, x in enumerate(body.reads) if x.node in used or i < body.is_conditional]
         names = {x.node: variable(f"read {depth}.{i}", x.node.shape) for i, x in enumerate(reads)}
         reads = [
             x._replace(node=names[x.node], source=numbers.setdefault(x.source, len(numbers)))
             for x in reads
         ]
-        return Body(tuple(reads), body.writes).rewritten(lambda nodes: substitute(nodes, names))
+        return body._replace(reads=tuple(reads)).rewritten(lambda nodes: substitute(nodes, names))
 
     loop = Loop(tuple(map(renamed, bodies)), constant(order), depth)
     return make("scan", sources[0].shape, tuple(sources[i] for i in numbers), loop)

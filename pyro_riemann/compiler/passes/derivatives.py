@@ -127,7 +127,7 @@ def _through_scan(node: Node, seed: Node, moving: Sequence[int]) -> list[Node]:
         slopes = vjp(body.results, seeds, [x.node for x in wanted], bool(batch)) if wanted else []
         values = (x._replace(source=x.source + 1).moved(x.starts[::-1]) for x in body.reads)
         reads = (*values, *map(among_cotangents, body.writes, seeds))
-        return Body(reads, tuple(map(among_cotangents, wanted, slopes)))
+        return Body(reads, tuple(map(among_cotangents, wanted, slopes)), body.is_conditional)
 
     memory = concatenate([seed, views.full((*batch, total - node.size), 0.0)], -1)
     bodies = [adjoint(body) for body in node.attr.bodies]

@@ -1,4 +1,4 @@
-"""Eigenvectors without a call into torch, where their signs do not matter.
+"""Eigenproblems without a call into torch, where the signs of their vectors do not matter.
 
 Those differ from one build of LAPACK to the next, so a function that sees them needs torch's own.
 """

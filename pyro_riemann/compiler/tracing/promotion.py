@@ -136,6 +136,10 @@ class Promotion(TorchFunctionMode):
         self._has_leaked = False
         self._data = DataEntries(self.follows)
 
+    def follow(self, tensor: Tensor) -> None:
+        """Take one more input."""
+        self._nominal[storage_of(tensor)] = tensor.dtype
+
     def follows(self, tensor: Tensor) -> bool:
         return (storage := storage_of(tensor)) is not None and storage in self._nominal
 

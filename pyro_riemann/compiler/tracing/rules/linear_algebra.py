@@ -66,7 +66,7 @@ def _triangular_solve(
     return solve(transpose(a) if flipped else a, b, upper != flipped, True, unit), a
 
 
-def _inverse(x: Node) -> Node:
+def inverse(x: Node) -> Node:
     """A singular matrix gives NaN."""
     matrices = batched(x, x.shape[:-2])
     return reshape(make("inverse", matrices.shape, (matrices,)), x.shape)
@@ -76,9 +76,9 @@ def _inverse(x: Node) -> Node:
 def _general_solve(a: Node, b: Node, left: bool = True, check_errors: bool = False) -> list[Any]:
     """Through the inverse, which the derivatives of every order need as well."""
     if len(b.shape) == 1 or b.shape == a.shape[:-1]:
-        columns = matmul(_inverse(a), reshape(b, (*b.shape, 1)))
+        columns = matmul(inverse(a), reshape(b, (*b.shape, 1)))
         return [reshape(columns, columns.shape[:-1]), None, None, None]
-    return [matmul(_inverse(a), b) if left else matmul(b, _inverse(a)), None, None, None]
+    return [matmul(inverse(a), b) if left else matmul(b, inverse(a)), None, None, None]
 
 
 @rule("_linalg_slogdet")
@@ -97,13 +97,6 @@ def eigenpairs(x: Node, UPLO: str = "L", compute_v: bool = True) -> tuple[Node, 
     both = make("eigh", (matrices.shape[0], size + 1, size), (matrices,))
     vectors = transpose(reshape(narrow(both, 1, 0, size), x.shape))
     return reshape(narrow(both, 1, size, 1), x.shape[:-1]), vectors
-
-
-@rule("_linalg_eigh")
-def _eigenvalues(x: Node, UPLO: str = "L", compute_v: bool = True) -> list[Any]:
-    if not x.size:
-        raise NoRule
-    return [eigenpairs(x, UPLO)[0], None]
 
 
 @rule("linalg_matrix_exp")
@@ -138,7 +131,7 @@ def _plus(product: Any) -> Any:
 
 
 RULES.update(
-    linalg_inv_ex=lambda x, check_errors=False: (_inverse(x), None),
+    linalg_inv_ex=lambda x, check_errors=False: (inverse(x), None),
     mm=matmul,
     bmm=matmul,
     dot=lambda x, y: reduce("sum", x * y),

@@ -1,0 +1,110 @@
+"""Tracing a function apart from whatever calls it. What it closes over becomes an argument."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode, _pop_mode, _push_mode
+from torch.utils import _pytree
+from torch.utils._python_dispatch import _disable_current_modes
+
+from ..ir.foreign import Untraceable
+from ..ir.node import Node, ancestors, variable
+from .calls import mapped, tensors_in
+from .tracer import Recording, Tracer
+
+
+@contextmanager
+def unobserved() -> Iterator[list[Any]]:
+    """Without any tracer, promotion or TorchScript trace. Gives the dispatch modes set aside."""
+    modes = [_pop_mode() for _ in range(torch._C._len_torch_function_stack())]
+    if script := torch._C._get_tracing_state():
+        torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+    try:
+        with _disable_current_modes() as dispatching:
+            yield dispatching
+    finally:
+        if script:
+            torch._C._set_tracing_state(script)  # type: ignore[attr-defined]
+        for mode in reversed(modes):
+            _push_mode(mode)
+
+
+class Traced(NamedTuple):
+    """``results`` are the leaves of a ``structure``, with the ``dtypes`` that they had.
+
+    They are functions of the ``arguments``, and of variables for the ``captured`` tensors.
+    """
+
+    arguments: list[Node]
+    captured: dict[Node, Tensor]
+    results: list[Node]
+    dtypes: list[torch.dtype]
+    structure: Any
+
+    def equals(self, other: "Traced") -> bool:
+        tensors = ([*map(id, x.captured.values())] for x in (self, other))
+        return self.results == other.results and next(tensors) == next(tensors)
+
+
+class _Capture(TorchFunctionMode):
+    """A variable for each tensor from outside that is real, or that an outer tracer follows."""
+
+    def __init__(self, recording: Recording, outer: Sequence[Tracer]) -> None:
+        super().__init__()
+        self._recording, self._outer = recording, outer
+        self.captured: dict[Node, Tensor] = {}
+        # By the `id` of a tensor, which is kept alive here, the one to use for it.
+        self._known: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def bound(self, tensor: Tensor, node: Node) -> Tensor:
+        dtype = torch.float64 if tensor.is_floating_point() else tensor.dtype
+        copy = torch.empty(node.shape, dtype=dtype).copy_(tensor.detach())
+        self._recording.tracer.bind(copy, node)
+        self._recording.promotion.follow(copy)
+        self._known[id(copy)] = copy, copy
+        return copy
+
+    def stand_in(self, value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        if id(value) not in self._known:
+            with torch._C.DisableTorchFunction():
+                copy = value.cpu()
+                real = value.is_floating_point() and value.layout == torch.strided
+                if real or any(tracer.follows(value) for tracer in self._outer):
+                    node = variable(f"captured {len(self.captured)}", tuple(value.shape))
+                    self.captured[node], copy = value, self.bound(value, node)
+            self._known[id(value)] = value, copy
+        return self._known[id(value)][1]
+
+    def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = mapped(self.stand_in, (args, kwargs or {}))
+        result = op(*args, **kwargs)
+        self._known.update({id(x): (x, x) for x in tensors_in(result)})
+        return result
+
+
+def trace_closure(function: Callable[..., Any], examples: Sequence[Tensor]) -> Traced:
+    """Raises ``Untraceable`` unless its graph holds for all arguments."""
+    with unobserved() as modes:
+        recording = Recording(torch.zeros((), dtype=torch.float64), variable("nothing", ()))
+        capture = _Capture(recording, [x for x in modes if isinstance(x, Tracer)])
+        arguments = [variable(f"argument {i}", tuple(x.shape)) for i, x in enumerate(examples)]
+        given = [*map(capture.bound, examples, arguments)]
+        with recording.running(), capture:
+            leaves, structure = _pytree.tree_flatten(function(*given))
+            tensors = [torch.as_tensor(capture.stand_in(x)) for x in leaves]
+        if recording.tracer.frozen:
+            raise Untraceable(recording.tracer.frozen[0])
+        if any(x.is_complex() for x in (*examples, *tensors, *capture.captured.values())):
+            raise Untraceable("it passes complex numbers")
+        results, dtypes = [*map(recording.read, tensors)], [x.dtype for x in tensors]
+    nodes = set(ancestors(results))
+    for node in nodes:
+        if node.op == "foreign":
+            node.attr.check()
+    captured = {node: x for node, x in capture.captured.items() if node in nodes}
+    return Traced(arguments, captured, results, dtypes, structure)

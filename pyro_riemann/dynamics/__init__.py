@@ -1,0 +1,1 @@
+"""Recurrences and differential equations for models, each compiled from one trace of its step."""
