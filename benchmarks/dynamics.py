@@ -4,6 +4,8 @@ models  two ODE models beside NumPyro, and a carry-over by a convolution and by 
 setup   CPU seconds to the first draw of exponential smoothing, by a Python loop and by `scan`
 """
 
+import warnings
+from collections.abc import Callable
 from time import process_time
 
 from benchmarks.harness import lineup
@@ -36,21 +38,25 @@ def setup(bench: Bench) -> None:
     def by_scan(gain: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return scan(lambda level, x: (level + gain * (x - level), level), y[0], y)[1]
 
-    def seconds(smooth, length: int) -> float:
+    def seconds(smooth: Callable, length: int, dtype: torch.dtype = torch.float64) -> float:
+        torch.set_default_dtype(dtype)
+
         def model(y: torch.Tensor) -> None:
             levels = smooth(pyro.sample("gain", dist.Beta(2.0, 2.0)), y)
             pyro.sample("y", dist.Normal(levels, 1.0).to_event(1), obs=y)
 
-        y, start = torch.randn(length, dtype=torch.float64).cumsum(0), process_time()
-        ParallelMCMC(RMHMC(model), 1, 0, disable_progbar=True).run(y)
+        y, start = torch.randn(length).cumsum(0), process_time()
+        with warnings.catch_warnings(action="ignore"):  # one draw is too few to judge
+            ParallelMCMC(RMHMC(model), 1, 0, disable_progbar=True).run(y)
         return process_time() - start
 
     seconds(by_scan, 10)  # which loads the engine
     rows = []
     for length in (200, 2_000, 20_000):
-        looped = seconds(by_loop, length)
-        rows.append([length, looped, 1e6 * looped / length / OPS_A_PASS, seconds(by_scan, length)])
-    print_table(["passes", "loop, s", "µs a tensor op", "scan, s"], rows)
+        looped = [seconds(by_loop, length, dtype) for dtype in (torch.float64, torch.float32)]
+        each = [1e6 * x / length / OPS_A_PASS for x in looped]
+        rows.append([length, looped[0], *each, seconds(by_scan, length)])
+    print_table(["passes", "loop, s", "µs a tensor op", "in float32", "scan, s"], rows)
 
 
 def main() -> None:
