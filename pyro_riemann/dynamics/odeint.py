@@ -25,20 +25,21 @@ _KEPT = 32
 
 
 def _real(value: Any, like: Tensor | None = None) -> Tensor:
-    """Python numbers keep the digits of the state that they go with."""
+    """Python numbers keep the digits of the tensor that they go with."""
     if isinstance(value, list | tuple):
-        return torch.stack([_real(x, like) for x in value]) if value else torch.zeros(0)
+        entries = torch.broadcast_tensors(*(_real(x, like) for x in value))
+        return torch.stack(entries) if entries else torch.zeros(0)
     if isinstance(value, Tensor) and value.is_floating_point():
         return value
     return torch.as_tensor(value, dtype=torch.get_default_dtype() if like is None else like.dtype)
 
 
-def _doses(doses: Any, start: Tensor) -> tuple[Tensor, Tensor]:
+def _doses(doses: Any, start: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
     if doses is None:
         return torch.zeros(0, dtype=start.dtype), torch.zeros(0, *start.shape, dtype=start.dtype)
     if not isinstance(doses, tuple | list) or len(doses) != 2:
         raise TypeError("`doses` must be a pair: their times, and what each adds to the state")
-    times, amounts = (_real(x, start) for x in doses)
+    times, amounts = _real(doses[0], wanted), _real(doses[1], start)
     if times.dim() != 1 or amounts.shape not in ((len(times), *start.shape), start.shape):
         raise ValueError(
             "`doses` needs a vector of times, and for all or for each an amount of the state's "
@@ -99,8 +100,9 @@ def odeint(
     times with amounts that are then added to the state; a state at such a time includes its dose.
     After ``max_steps`` steps the solve has failed, and the remaining states are NaN.
     """
-    start, tolerances = _real(y0), _tolerances(rtol, atol, max_steps)
-    times, (dose_times, amounts) = _real(t, start), _doses(doses, start)
+    start = _real(y0, _real(t))
+    times, tolerances = _real(t, start), _tolerances(rtol, atol, max_steps)
+    dose_times, amounts = _doses(doses, start, times)
     _check_times(times, dose_times)
     if not 0 < start.numel() <= (MAX_STIFF_SIZE if stiff else math.inf):
         raise ValueError(

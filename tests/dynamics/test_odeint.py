@@ -85,6 +85,8 @@ def test_shapes_dtypes_and_a_dose_at_a_wanted_time():
     )
     assert_close(states, torch.stack([torch.ones(3, 2), 1 + (-rates).exp()]))
     assert_close(odeint(lambda y, t: t, 1, [2.0, 4.0]), torch.tensor([1.0, 7.0]))
+    times = torch.tensor([0.7, 1.1], dtype=torch.float64)
+    assert odeint(lambda y, t: 0, 0.1, times, doses=([0.7, 1.1], 1)).tolist() == [1.1, 2.1]
     assert_close(odeint(lambda y, t: y, 1.0, [3.0]), torch.ones(1))
 
 

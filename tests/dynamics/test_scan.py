@@ -67,6 +67,37 @@ def test_structures_and_dtypes_are_kept():
     assert scan(lambda c, _: (2 * c, None), 1.0, length=5) == (32.0, None)
 
 
+def learning(values, choice):
+    following = values.clone()
+    following[choice] = 0.5 * values[choice] + values.outer(values)[1:, choice].sum().sin()
+    return following, values[choice]
+
+
+def through_a_view(values, choice):
+    values = values.clone()
+    values[choice].add_(1.0)
+    return values, values.sum()
+
+
+def before_a_write(values, choice):
+    values = values.clone()
+    picked = values[choice]
+    values[choice] += 1.0
+    return values, picked
+
+
+@pytest.mark.parametrize("step", [learning, through_a_view, before_a_write])
+def test_a_label_may_index_the_carry(step):
+    start, choices, calls = torch.rand(3).double(), torch.randint(-3, 3, (20,)), []
+
+    def counted(*args):
+        calls.append(None)
+        return step(*args)
+
+    assert_close(scan(counted, start, choices), loop(step, start, choices))
+    assert (len(calls) < 20) == (step is learning)
+
+
 @pytest.mark.parametrize("xs", [None, torch.zeros(0), (torch.zeros(2), torch.zeros(3))])
 def test_it_needs_one_length(xs):
     with pytest.raises(ValueError, match="`length` or the first axes of `xs`"):

@@ -56,6 +56,8 @@ class _Capture(TorchFunctionMode):
         super().__init__()
         self._recording, self._outer = recording, outer
         self.captured: dict[Node, Tensor] = {}
+        # A copy stands for a view only while neither it nor its source has another version.
+        self.copies: list[tuple[Tensor, int]] = []
         # By the `id` of a tensor, which is kept alive here, the one to use for it.
         self._known: dict[int, tuple[Tensor, Tensor]] = {}
 
@@ -80,9 +82,35 @@ class _Capture(TorchFunctionMode):
             self._known[id(value)] = value, copy
         return self._known[id(value)][1]
 
+    def _is_label(self, index: Any) -> bool:
+        """A lone integer that varies. Torch would read it in Python, to make a view."""
+        is_integer = isinstance(index, Tensor) and index.dtype in (torch.int64, torch.int32)
+        return is_integer and not index.dim() and self._recording.follows(index)
+
+    def _indexed(self, source: Tensor, index: Any) -> Tensor:
+        parts = list(index) if isinstance(index, tuple) else [index]
+        labels = [axis for axis, part in enumerate(parts) if self._is_label(part)]
+        if not labels or not all(type(x) in (int, slice) or self._is_label(x) for x in parts):
+            return source[index]
+        self.copies.append((source, source._version))
+        for axis in reversed(labels):
+            source = source[(*[slice(None)] * axis, parts.pop(axis)[None])].squeeze(axis)
+        self.copies.append((source, source._version))
+        return source[tuple(parts)]
+
+    def _assign(self, target: Tensor, label: Tensor, value: Any) -> None:
+        rows = torch.arange(len(target))
+        chosen = (rows == rows[label[None]]).view(-1, *[1] * (target.dim() - 1))
+        target.copy_(torch.where(chosen, value, target))
+
     def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         args, kwargs = mapped(self.stand_in, (args, kwargs or {}))
-        result = op(*args, **kwargs)
+        if op is Tensor.__getitem__:
+            result = self._indexed(*args)
+        elif op is Tensor.__setitem__ and self._is_label(args[1]):
+            return self._assign(*args)
+        else:
+            result = op(*args, **kwargs)
         self._known.update({id(x): (x, x) for x in tensors_in(result)})
         return result
 
@@ -99,6 +127,8 @@ def trace_closure(function: Callable[..., Any], examples: Sequence[Tensor]) -> T
             tensors = [torch.as_tensor(capture.stand_in(x)) for x in leaves]
         if recording.tracer.frozen:
             raise Untraceable(recording.tracer.frozen[0])
+        if any(x._version != version for x, version in capture.copies):
+            raise Untraceable("it writes to an entry that a varying index has picked")
         if any(x.is_complex() for x in (*examples, *tensors, *capture.captured.values())):
             raise Untraceable("it passes complex numbers")
         results, dtypes = [*map(recording.read, tensors)], [x.dtype for x in tensors]
