@@ -59,9 +59,7 @@ class _Graph:
 def _run(tensors: list[Tensor], number: int) -> Tensor:
     with unobserved():
         vector = np.concatenate([x.double().numpy(force=True).ravel() for x in tensors])
-        result = torch.from_numpy(_graphs[number].function.instance()(vector))
-        dtypes = [x.dtype for x in tensors if x.is_floating_point()] or [torch.get_default_dtype()]
-        return result.to(tensors[0].device, reduce(torch.promote_types, dtypes))
+        return torch.from_numpy(_graphs[number].function.instance()(vector)).to(tensors[0].device)
 
 
 def _save(ctx: Any, inputs: Any, output: Tensor) -> None:
@@ -92,9 +90,16 @@ def _graph(inputs: tuple[Node, ...], output: Node) -> _Graph:
     return _Graph(inputs, output, False)
 
 
-def embedded(outputs: Sequence[Node], inputs: Mapping[Node, Tensor]) -> list[Tensor]:
-    """The outputs' values, computed in float64, in the widest dtype among the inputs."""
+def embedded(
+    outputs: Sequence[Node], dtypes: Sequence[torch.dtype], inputs: Mapping[Node, Tensor]
+) -> list[Tensor]:
+    """Computed in float64. A real output takes the widest dtype among the inputs."""
     with unobserved():
         graph = _graph(tuple(inputs), join(outputs))
     parts = _run([*inputs.values()], graph.number).split([x.size for x in outputs])
-    return [part.view(x.shape) for part, x in zip(parts, outputs)]
+    reals = [x.dtype for x in inputs.values() if x.is_floating_point()]
+    widest = reduce(torch.promote_types, reals or [torch.get_default_dtype()])
+    return [
+        part.view(x.shape).to(widest if dtype.is_floating_point else dtype)
+        for part, x, dtype in zip(parts, outputs, dtypes)
+    ]

@@ -40,7 +40,9 @@ class Flag:
             error, bad_index = self._error, self.cell[0] == BAD_INDEX
             self._error, self.cell[0] = None, 0
             if error is None and bad_index:
-                error = IndexError("an index that is computed from latent values is out of range")
+                error = IndexError(
+                    "an index that is computed from latent values, or in a scan, is out of range"
+                )
             raise error  # type: ignore[misc]
 
     def guard(self, out: np.ndarray, compute: Callable[[], Tensor]) -> None:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler.ir.algebra import substitute
+from ..compiler.ir.algebra import substitute, where
 from ..compiler.ir.node import Node, constant, lift, variable
 from ..compiler.ir.views import reshape, transpose
 from ..compiler.passes.derivatives import jvp
+from ..compiler.tracing.rules.elementwise import absolute, lt
 from ..compiler.tracing.rules.linear_algebra import inverse, matvec
 
 # From a state, which is a vector, and a time to the state's rate of change.
@@ -74,7 +75,10 @@ def _rosenbrock(slope: Slope, y: Node, t: Node, h: Node) -> tuple[Node, Node]:
     state, time, identity = variable("at", y.shape), variable("when", ()), np.eye(y.size)
     rate = slope(state, time)
     changes = jvp(rate, state, constant(identity)), jvp(rate, time, constant([1.0]))
-    jacobian, drift = substitute(changes, {state: y, time: t})
+    # A root has no derivative at zero. A step without it is less accurate, and so will be shorter.
+    jacobian, drift = (
+        where(lt(absolute(x), np.inf), x, 0.0) for x in substitute(changes, {state: y, time: t})
+    )
     matrix, drift = (
         inverse(identity / _RODAS_DIAGONAL - h * transpose(jacobian)),
         reshape(drift, y.shape),

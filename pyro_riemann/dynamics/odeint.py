@@ -11,9 +11,9 @@ from torch import Tensor
 from ..compiler.embedding import embedded
 from ..compiler.ir.algebra import substitute
 from ..compiler.ir.foreign import Untraceable
-from ..compiler.ir.node import Node, variable
+from ..compiler.ir.node import Node, ancestors, variable
 from ..compiler.ir.views import flatten, reshape
-from ..compiler.tracing.closures import unobserved
+from ..compiler.tracing.closures import is_narrow, is_promoting, unobserved
 from .methods import EXPLICIT, STIFF, Method
 from .solver import Tolerances, solution
 from .steps import check_pure, traced
@@ -79,7 +79,8 @@ def _solver(
     shapes = y.shape, (count,), (doses,), (doses, *y.shape)
     start, times, when, amounts = inputs = [variable(f"given {i}", x) for i, x in enumerate(shapes)]
     jumps = when, reshape(amounts, (doses, y.size))
-    states = solution(slope, flatten(start), times, jumps, method, tolerances)
+    is_forced = t in ancestors([rate])
+    states = solution(slope, is_forced, flatten(start), times, jumps, method, tolerances)
     return reshape(states, (count, *y.shape)), inputs
 
 
@@ -121,11 +122,18 @@ def odeint(
 
     try:
         trace = traced(rate, [start, times[0]])
+        # Only under a promotion do the dtypes tell data from latents.
+        data = {node for node, x in trace.captured.items() if is_narrow(x)}
+        if is_promoting() and trace.decides_on_arithmetic(data):
+            raise ValueError(
+                "the `f` of `odeint` compares or rounds what it has computed from float32 data, "
+                "which float64 may decide otherwise. Compute that outside `f`"
+            )
         with unobserved():
             sizes, method = (len(times), len(dose_times)), STIFF if stiff else EXPLICIT
             node, inputs = _solver(*trace.results, *trace.arguments, *sizes, method, tolerances)
         given = dict(zip(inputs, (start, times, dose_times, amounts)))
-        (states,) = embedded([node], given | trace.captured)
+        (states,) = embedded([node], trace.dtypes, given | trace.captured)
         check_pure(rate, trace, [states[-1], times[-1]], "the `f` of `odeint`")
     except Untraceable as reason:
         raise ValueError(

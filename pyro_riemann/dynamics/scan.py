@@ -1,7 +1,6 @@
 """A loop that is traced once, however long it is."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,11 +9,15 @@ from torch.utils import _pytree
 
 from ..compiler.embedding import embedded
 from ..compiler.ir.foreign import Untraceable
-from ..compiler.ir.node import variable
+from ..compiler.ir.node import ancestors, variable
 from ..compiler.ir.recurrence import recurrence
 from ..compiler.ir.views import narrow, reshape
-from ..compiler.tracing.closures import Traced, unobserved
+from ..compiler.tracing.closures import Traced, is_narrow, unobserved
 from .steps import check_pure, traced
+
+# A start such as 0 may take this many passes in Python to reach the shape that it keeps.
+_SETTLING_PASSES = 4
+_EXACT_INTEGERS = 2**53
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -49,23 +52,8 @@ def _pair(result: Any) -> tuple[_Tree, _Tree]:
     return _Tree(result[0]), _Tree(result[1])
 
 
-def _in_python(step: Step, carry: _Tree, xs: _Tree, length: int) -> tuple[Any, Any]:
-    ys = []
-    for i in range(length):
-        carry, y = _pair(step(carry.of(carry.tensors), xs.of(x[i] for x in xs.tensors)))
-        ys.append(y.tensors)
-    return carry.of(carry.tensors), y.of(map(torch.stack, zip(*ys)))
-
-
-def _as_result(start: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """A start such as 0 takes the shape, and the kind of dtype, that a step gives it."""
-    if start.dim() > len(shape) or any(
-        n not in (1, m) for n, m in zip(start.shape[::-1], shape[::-1])
-    ):
-        raise Untraceable("its carry changes shape")
-    if not start.is_floating_point():
-        start = start.to(torch.get_default_dtype() if dtype.is_floating_point else dtype)
-    return start.expand(shape)
+class _Unsteady(Untraceable):
+    """The carry comes out of a step with another structure, shape or kind of dtype."""
 
 
 def _is_steady(trace: Traced, states: list[Tensor]) -> bool:
@@ -76,24 +64,37 @@ def _is_steady(trace: Traced, states: list[Tensor]) -> bool:
     )
 
 
+def _check_digits(trace: Traced, tensors: list[Tensor], count: int) -> None:
+    """Float64 must decide on data as their own dtypes would. The first ``count`` are states."""
+    given, states = dict(zip(trace.arguments, tensors)) | trace.captured, trace.arguments[:count]
+    with unobserved():
+        if any((x.abs() > _EXACT_INTEGERS).any() for x in tensors if x.dtype == torch.int64):
+            raise Untraceable("its integers are too large")
+        wide = {node for node, x in given.items() if x.is_floating_point() and not is_narrow(x)}
+        for _ in states:
+            wide |= {x for x, y in zip(states, trace.results) if wide.intersection(ancestors([y]))}
+        narrow = {node for node, x in given.items() if x.is_floating_point()} - wide
+    if trace.decides_on_arithmetic(narrow, states):
+        raise Untraceable("it decides on arithmetic in a narrow dtype")
+
+
 def _compiled(step: Step, carry: _Tree, xs: _Tree, length: int) -> tuple[Any, Any]:
     count, outputs = len(carry.tensors), list[_Tree]()
 
     def flat(*tensors: Tensor) -> list[Tensor]:
         following, y = _pair(step(carry.of(tensors[:count]), xs.of(tensors[count:])))
         if following.layout != carry.layout:
-            raise Untraceable("its carry changes structure")
+            raise _Unsteady
         outputs.append(y)
         return following.tensors + y.tensors
 
-    states, firsts = carry.tensors, [x[0] for x in xs.tensors]
-    for _ in range(count + 1):  # one state may broaden another in each round
-        trace = traced(flat, states + firsts)
-        if _is_steady(trace, states):
-            break
-        states = [*map(_as_result, states, (x.shape for x in trace.results), trace.dtypes)]
-    if not (_is_steady(trace, states) and states + firsts and sum(x.size for x in trace.results)):
-        raise Untraceable("its carry changes, or it has nothing to compute")
+    states = carry.tensors
+    trace = traced(flat, states + [x[0] for x in xs.tensors])
+    if not _is_steady(trace, states):
+        raise _Unsteady
+    if not (trace.arguments and sum(x.size for x in trace.results)):
+        raise Untraceable("it has nothing to compute")
+    _check_digits(trace, states + xs.tensors, count)
     with unobserved():
         variables, rows = trace.arguments[:count], trace.arguments[count:]
         starts = {x: variable(f"start {i}", x.shape) for i, x in enumerate(variables)}
@@ -101,10 +102,16 @@ def _compiled(step: Step, carry: _Tree, xs: _Tree, length: int) -> tuple[Any, An
         nodes = recurrence(starts, arrays, trace.results, length)
         nodes[:count] = [reshape(narrow(x, 0, length - 1, 1), x.shape[1:]) for x in nodes[:count]]
     inputs = dict(zip([*starts.values(), *arrays.values()], states + xs.tensors))
-    results = embedded(nodes, inputs | trace.captured)
-    results = [x if k.is_floating_point else x.to(k) for x, k in zip(results, trace.dtypes)]
+    results = embedded(nodes, trace.dtypes, inputs | trace.captured)
     check_pure(flat, trace, results[:count] + [x[-1] for x in xs.tensors], "the `step` of `scan`")
     return carry.of(results[:count]), outputs[-1].of(results[count:])
+
+
+def _joined(blocks: Sequence[Tensor]) -> Tensor:
+    """A y from before the carry had settled is broadcast to the shape of the last."""
+    shape = blocks[-1].shape[1:]
+    parts = [x if x.shape[1:] == shape else x[0].expand(1, *shape) for x in blocks]
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 def scan(step: Step, init: Any, xs: Any = None, length: int | None = None) -> tuple[Any, Any]:
@@ -115,6 +122,16 @@ def scan(step: Step, init: Any, xs: Any = None, length: int | None = None) -> tu
     """
     carry, rows = _Tree(init), _Tree(xs)
     count = _length(rows, length)
-    with suppress(Untraceable):
-        return _compiled(step, carry, rows, count)
-    return _in_python(step, carry, rows, count)
+    blocks, compiles = list[_Tree](), True
+    for i in range(count):
+        if compiles and i <= _SETTLING_PASSES:
+            try:
+                rest = _Tree(rows.of(x[i:] for x in rows.tensors))
+                carry, ys = _pair(_compiled(step, carry, rest, count - i))
+                blocks.append(ys)
+                break
+            except Untraceable as reason:
+                compiles = isinstance(reason, _Unsteady)
+        carry, y = _pair(step(carry.of(carry.tensors), rows.of(x[i] for x in rows.tensors)))
+        blocks.append(_Tree(y.of(x[None] for x in y.tensors)))
+    return carry.of(carry.tensors), blocks[-1].of(map(_joined, zip(*(x.tensors for x in blocks))))

@@ -45,13 +45,18 @@ def _entry(array: Node, index: Node) -> Node:
 
 def solution(
     slope: Slope,
+    is_forced: bool,
     start: Node,
     times: Node,
     doses: tuple[Node, Node],
     method: Method,
     tolerances: Tolerances,
 ) -> Node:
-    """The state at each of the ``times``, from its ``start`` at the first. NaN after a failure."""
+    """The state at each of the ``times``, from its ``start`` at the first. NaN after a failure.
+
+    If the slope ``is_forced``, it depends on the time. Then no step is longer than the first, since
+    no estimate of the error sees a pulse that a step has passed over.
+    """
     (dose_times, amounts), (rtol, atol, max_steps) = doses, tolerances
     count, unsorted = dose_times.size + times.size, concatenate([dose_times, times])
     order = flatten(make("argsort", (1, count), (reshape(unsorted, (1, count)),), False))
@@ -59,8 +64,10 @@ def solution(
 
     going, index, t, size = (variable(name, ()) for name in ("going", "event", "time", "step size"))
     y, target = variable("state", start.shape), _entry(events, index)
-    arrives = le(target - t, size)
-    h = where(arrives, target - t, size)
+    first_size = _held(last - first) * _FIRST_SHARE
+    allowed = minimum(size, first_size) if is_forced else size
+    arrives = le(target - t, allowed)
+    h = where(arrives, target - t, allowed)
     moved, error = method.step(slope, y, t, h)
     scale = atol + rtol * maximum(absolute(y), absolute(moved))
     excess = reduce("max", absolute(error) / scale)
@@ -83,8 +90,9 @@ def solution(
     # A dose before the start, or times that go back, would need a solve that runs backwards.
     gaps = narrow(concatenate([times, flatten(last)]), 0, 1, times.size) - times
     sound = both(le(first, take(events, 0)), le(reduce("max", -gaps), 0.0))
-    starts = [sound, lift(0.0), first, _held(last - first) * _FIRST_SHARE, start]
-    length = max_steps + count
+    sound = both(sound, le(take(events, count - 1), math.inf))  # NaN is sorted last
+    starts = [sound, lift(0.0), first, first_size, start]
+    length = max_steps + count + is_forced * round(1 / _FIRST_SHARE)
     *_, states, marks = recurrence(
         dict(zip([going, index, t, size, y], starts)), {}, results, length, is_conditional=True
     )

@@ -64,6 +64,33 @@ def test_a_forced_system_equals_scipys_and_depends_on_its_inputs_alone(stiff):
     assert odeint(slope, start, times, stiff=stiff).equal(ours)
 
 
+@either_method
+def test_a_pulse_between_two_wanted_times_and_a_root_at_zero(stiff):
+    def slope(y, t):
+        return (-((t - 50) ** 2)).exp(), 1.0 * ((t >= 40) & (t < 45)), 1 - y[2].sqrt()
+
+    ends = odeint(slope, torch.zeros(3).double(), [0, 100], stiff=stiff)[-1]
+    assert_close(ends, torch.tensor([torch.pi**0.5, 5, 1]).double(), rtol=1e-3, atol=0)
+
+
+def test_float32_data_are_compared_as_torch_would_or_refused():
+    def means(decide):
+        def model():
+            level = pyro.sample("level", dist.Normal(0.0, 1.0))
+            end = odeint(lambda y, t, k: level * decide(k), 0.0, [0, 1], torch.tensor(0.7).float())
+            pyro.sample("y", dist.Normal(end[-1], 1.0), obs=torch.tensor(4.0))
+
+        return run(RMHMC(model), 500).get_samples()["level"]
+
+    assert_mean(means(lambda k: k >= 0.7), 2.0)
+    with pytest.raises(ValueError, match="Compute that outside"):
+        means(lambda k: (10 * k).floor())
+
+
+def test_a_dose_at_no_time_is_not_ignored():
+    assert odeint(lambda y, t: -y, 1.0, [0, 1], doses=([torch.nan], 1.0)).isnan().all()
+
+
 def test_only_the_stiff_method_solves_robertsons_reactions():
     def slope(y, t):
         first, second, third = 0.04 * y[0], 1e4 * y[1] * y[2], 3e7 * y[1] ** 2

@@ -67,6 +67,37 @@ def test_structures_and_dtypes_are_kept():
     assert scan(lambda c, _: (2 * c, None), 1.0, length=5) == (32.0, None)
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda c, x: (c, x >= 0.7),
+        lambda c, x: (c, (x * 10).floor()),
+        lambda c, x: (c, (x * 10).to(torch.int64)),
+        lambda c, x: (c + 0.1, c > 0.7),
+        lambda c, x: (c.sum() + x.expand(4), c.sum()),
+    ],
+)
+def test_float32_decisions_and_a_start_of_another_shape_are_a_loops(step):
+    xs, start = torch.full((12,), 0.7, dtype=torch.float32), torch.zeros((), dtype=torch.float32)
+    assert_close(scan(step, start, xs), loop(step, start, xs))
+
+
+@pytest.mark.parametrize("first", [2**40, 2**60])
+def test_large_integers_keep_their_digits(first):
+    stamps = first + torch.tensor([1, 50, 300])
+    last, gaps = scan(lambda c, x: (x, x - c), torch.tensor(first), stamps)
+    assert (int(last), gaps.tolist()) == (first + 300, [1, 49, 250])
+
+
+def test_a_model_sees_float32_data_as_torch_does():
+    def model(x):
+        level = pyro.sample("level", dist.Normal(0.0, 1.0))
+        total, _ = scan(lambda c, x: (c + level * (x >= 0.7) * (c < 99), None), 0.0, x)
+        pyro.sample("y", dist.Normal(total, 3.0), obs=torch.tensor(12.0))
+
+    assert_mean(run(RMHMC(model), 500, torch.full((3,), 0.7).float()).get_samples()["level"], 2.0)
+
+
 def learning(values, choice):
     following = values.clone()
     following[choice] = 0.5 * values[choice] + values.outer(values)[1:, choice].sum().sin()

@@ -1,19 +1,42 @@
 """Tracing a function apart from whatever calls it. What it closes over becomes an argument."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode, _pop_mode, _push_mode
+from torch.overrides import (
+    TorchFunctionMode,
+    _get_current_function_mode_stack,
+    _pop_mode,
+    _push_mode,
+)
 from torch.utils import _pytree
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ..ir.foreign import Untraceable
 from ..ir.node import Node, ancestors, variable
 from .calls import mapped, tensors_in
+from .data_entries import DECIDING
+from .promotion import Promotion
 from .tracer import Recording, Tracer
+
+_MOVING = ("input", "view", "take", "assemble", "where")
+
+
+def is_narrow(tensor: Tensor) -> bool:
+    """Whether it holds data in less than float64. A promotion holds every latent in that."""
+    with torch._C.DisableTorchFunction():
+        return (
+            tensor.is_floating_point()
+            and tensor.dtype != torch.float64
+            and not tensor.requires_grad
+        )
+
+
+def is_promoting() -> bool:
+    return any(isinstance(mode, Promotion) for mode in _get_current_function_mode_stack())
 
 
 @contextmanager
@@ -33,16 +56,27 @@ def unobserved() -> Iterator[list[Any]]:
 
 
 class Traced(NamedTuple):
-    """``results`` are the leaves of a ``structure``, with the ``dtypes`` that they had.
+    """``results`` come with the ``dtypes`` that they had.
 
-    They are functions of the ``arguments``, and of variables for the ``captured`` tensors.
+    They are functions of the ``arguments``, and of variables for the ``captured`` tensors. Each of
+    the ``decisions`` holds the operands of a call that compares, rounds or casts.
     """
 
     arguments: list[Node]
     captured: dict[Node, Tensor]
     results: list[Node]
     dtypes: list[torch.dtype]
-    structure: Any
+    decisions: list[list[Node]]
+
+    def decides_on_arithmetic(self, narrow: set[Node], computed: Container[Node] = ()) -> bool:
+        """On ``narrow`` variables alone. In float64, 0.7 * 10 falls short of 7."""
+        for operands in self.decisions:
+            nodes = [node for node in ancestors(operands) if node.stage]
+            if narrow.issuperset(node for node in nodes if node.op == "input") and any(
+                x in computed or not (x.op in _MOVING or x.is_stepwise) for x in nodes
+            ):
+                return True
+        return False
 
     def equals(self, other: "Traced") -> bool:
         tensors = ([*map(id, x.captured.values())] for x in (self, other))
@@ -56,6 +90,7 @@ class _Capture(TorchFunctionMode):
         super().__init__()
         self._recording, self._outer = recording, outer
         self.captured: dict[Node, Tensor] = {}
+        self.decisions: list[list[Node]] = []
         # A copy stands for a view only while neither it nor its source has another version.
         self.copies: list[tuple[Tensor, int]] = []
         # By the `id` of a tensor, which is kept alive here, the one to use for it.
@@ -65,7 +100,7 @@ class _Capture(TorchFunctionMode):
         dtype = torch.float64 if tensor.is_floating_point() else tensor.dtype
         copy = torch.empty(node.shape, dtype=dtype).copy_(tensor.detach())
         self._recording.tracer.bind(copy, node)
-        self._recording.promotion.follow(copy)
+        self._recording.promotion.follow(copy, tensor.dtype)
         self._known[id(copy)] = copy, copy
         return copy
 
@@ -105,6 +140,10 @@ class _Capture(TorchFunctionMode):
 
     def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         args, kwargs = mapped(self.stand_in, (args, kwargs or {}))
+        casts = any(type(x) is torch.dtype and not x.is_floating_point for x in args)
+        if casts or getattr(op, "__name__", "").strip("_") in DECIDING:
+            with torch._C.DisableTorchFunction():
+                self.decisions.append([*map(self._recording.read, tensors_in(args))])
         if op is Tensor.__getitem__:
             result = self._indexed(*args)
         elif op is Tensor.__setitem__ and self._is_label(args[1]):
@@ -123,7 +162,7 @@ def trace_closure(function: Callable[..., Any], examples: Sequence[Tensor]) -> T
         arguments = [variable(f"argument {i}", tuple(x.shape)) for i, x in enumerate(examples)]
         given = [*map(capture.bound, examples, arguments)]
         with recording.running(), capture:
-            leaves, structure = _pytree.tree_flatten(function(*given))
+            leaves = _pytree.tree_leaves(function(*given))
             tensors = [torch.as_tensor(capture.stand_in(x)) for x in leaves]
         if recording.tracer.frozen:
             raise Untraceable(recording.tracer.frozen[0])
@@ -137,4 +176,4 @@ def trace_closure(function: Callable[..., Any], examples: Sequence[Tensor]) -> T
         if node.op == "foreign":
             node.attr.check()
     captured = {node: x for node, x in capture.captured.items() if node in nodes}
-    return Traced(arguments, captured, results, dtypes, structure)
+    return Traced(arguments, captured, results, dtypes, capture.decisions)

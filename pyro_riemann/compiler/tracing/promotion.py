@@ -44,6 +44,7 @@ _LEGACY = {
     "torch.HalfTensor": torch.float16,
     "torch.BFloat16Tensor": torch.bfloat16,
 }
+_ARITHMETIC = frozenset(["add", "sub", "mul", "div", "neg", "__rsub__", "exp", "log", "sqrt"])
 _CONSTRUCTORS = ("tensor", "as_tensor", "asarray", "new_tensor")
 # These pick values or compare them, so a Python number must equal data that was made from it.
 _SELECTING = frozenset(
@@ -136,9 +137,9 @@ class Promotion(TorchFunctionMode):
         self._has_leaked = False
         self._data = DataEntries(self.follows)
 
-    def follow(self, tensor: Tensor) -> None:
-        """Take one more input."""
-        self._nominal[storage_of(tensor)] = tensor.dtype
+    def follow(self, tensor: Tensor, dtype: torch.dtype) -> None:
+        """Take one more input, which reports this dtype."""
+        self._nominal[storage_of(tensor)] = dtype
 
     def follows(self, tensor: Tensor) -> bool:
         return (storage := storage_of(tensor)) is not None and storage in self._nominal
@@ -191,6 +192,8 @@ class Promotion(TorchFunctionMode):
         name, kwargs = getattr(op, "__name__", ""), kwargs or {}
         if self._copies:
             args, kwargs = mapped(self.resolve, (args, kwargs))
+        if name in _ARITHMETIC and not kwargs and self._are_plain(args):
+            return self._arithmetic(op, args)
         if op == _DTYPE:
             return self._dtype(args[0])
         if name in READS_DTYPE or op in _SIZES or name == "type" and len(args) + len(kwargs) == 1:
@@ -212,6 +215,22 @@ class Promotion(TorchFunctionMode):
         if name == "meshgrid":
             return self._meshgrid(op, args, kwargs, tensors)
         return self._promote(op, name, args, kwargs, tensors)
+
+    def _are_plain(self, args: Any) -> bool:
+        """Real operands, of which one is followed and none holds data beside latents."""
+        real = [
+            x.is_floating_point() if type(x) is Tensor else type(x) in (int, float) for x in args
+        ]
+        return all(real) and not self._data.twins and any(map(self.follows, args))
+
+    def _arithmetic(self, op: Any, args: Any) -> Tensor:
+        """All that ``_promote`` does to most of a long loop's calls, in a third of its time."""
+        tensors = [x for x in args if type(x) is Tensor]
+        nominal = self._promoted(tensors)
+        self.needed |= nominal in _WIDE or any(x.dtype in _WIDE for x in tensors)
+        result = self._call(op, tuple(map(widened, args)), {})
+        self._nominal.setdefault(storage_of(result), nominal)
+        return result
 
     def _constructed(self, op: Any, args: Any, kwargs: Any) -> Tensor:
         """``torch.tensor([a, b])`` by stacking, where torch would copy the numbers out."""

@@ -6,9 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.algebra import apply, is_one_matrix, make, matmul, reduce, side_by_side, take, where
+from ...ir.algebra import (
+    SMALL_PRODUCT,
+    apply,
+    is_one_matrix,
+    make,
+    matmul,
+    reduce,
+    side_by_side,
+    take,
+    where,
+)
 from ...ir.node import Node, constant
-from ...ir.views import batched, narrow, reshape, transpose
+from ...ir.views import batched, broadcast, flatten, narrow, permute, reshape, transpose
 from .elementwise import absolute, lt, ne
 from .table import RULES, NoRule, rule
 
@@ -99,6 +109,10 @@ def eigenpairs(x: Node, UPLO: str = "L", compute_v: bool = True) -> tuple[Node, 
     return reshape(narrow(both, 1, size, 1), x.shape[:-1]), vectors
 
 
+def _lengthwise_product(x: Node, y: Node) -> Node:
+    return reduce("sum", reshape(x, (*x.shape[:2], 1, x.shape[2])) * y, [1])
+
+
 @rule("linalg_matrix_exp")
 def _exponential(x: Node) -> Node:
     """By scaling and squaring. Every squaring is computed, and kept only where it is needed."""
@@ -110,12 +124,17 @@ def _exponential(x: Node) -> Node:
     scale = where(needed.pop(), np.nan, 1.0)
     for halved in needed:
         scale = where(halved, scale * 0.5, scale)
-    x, result = x * scale, constant(identity)
+    shape, size, x, product = x.shape, x.shape[-1], x * scale, matmul
+    if is_lengthwise := x.size >= size**3 and size**3 <= SMALL_PRODUCT:
+        # Many small matrices lie along the last axis, so that their products vectorise.
+        x, identity = permute(batched(x, shape[:-2]), (1, 2, 0)), identity[..., None]
+        needed, product = [flatten(flags) for flags in needed], _lengthwise_product
+    result = broadcast(constant(identity), x.shape)
     for order in range(_TAYLOR_ORDER, 0, -1):
-        result = identity + matmul(x, result) / order
+        result = identity + product(x, result) / order
     for squared in needed:
-        result = where(squared, matmul(result, result), result)
-    return result
+        result = where(squared, product(result, result), result)
+    return reshape(permute(result, (2, 0, 1)), shape) if is_lengthwise else result
 
 
 @rule("mv")
