@@ -58,8 +58,10 @@ class DataEntries:
         if not mixed or "out" in kwargs or not all(x.is_floating_point() for x in latent):
             return None
 
+        replaced = set(map(id, latent))
+
         def stand_in(value: Any) -> Any:
-            if not any(value is x for x in latent):
+            if id(value) not in replaced:
                 return value
             twin = self._twin(value)
             shape, device = value.shape, value.device

@@ -192,8 +192,8 @@ class Promotion(TorchFunctionMode):
         name, kwargs = getattr(op, "__name__", ""), kwargs or {}
         if self._copies:
             args, kwargs = mapped(self.resolve, (args, kwargs))
-        if name in _ARITHMETIC and not kwargs and self._are_plain(args):
-            return self._arithmetic(op, args)
+        if name in _ARITHMETIC and not kwargs and (fast := self._arithmetic(op, args)) is not None:
+            return fast
         if op == _DTYPE:
             return self._dtype(args[0])
         if name in READS_DTYPE or op in _SIZES or name == "type" and len(args) + len(kwargs) == 1:
@@ -216,20 +216,27 @@ class Promotion(TorchFunctionMode):
             return self._meshgrid(op, args, kwargs, tensors)
         return self._promote(op, name, args, kwargs, tensors)
 
-    def _are_plain(self, args: Any) -> bool:
-        """Real operands, of which one is followed and none holds data beside latents."""
-        real = [
-            x.is_floating_point() if type(x) is Tensor else type(x) in (int, float) for x in args
-        ]
-        return all(real) and not self._data.twins and any(map(self.follows, args))
+    def _arithmetic(self, op: Any, args: Any) -> Tensor | None:
+        """What ``_promote`` would do to most of a long loop's calls, in a third of its time.
 
-    def _arithmetic(self, op: Any, args: Any) -> Tensor:
-        """All that ``_promote`` does to most of a long loop's calls, in a third of its time."""
-        tensors = [x for x in args if type(x) is Tensor]
-        nominal = self._promoted(tensors)
-        self.needed |= nominal in _WIDE or any(x.dtype in _WIDE for x in tensors)
-        result = self._call(op, tuple(map(widened, args)), {})
-        self._nominal.setdefault(storage_of(result), nominal)
+        None unless the operands are real, of one dtype, and hold no data beside latents.
+        """
+        dtypes, followed = set(), False
+        for value in args:
+            if type(value) is Tensor and (storage := storage_of(value)) is not None:
+                nominal = self._nominal.get(storage)
+                if storage in self._data.twins or not value.is_floating_point():
+                    return None
+                dtypes.add(nominal or value.dtype)
+                followed |= nominal is not None
+            elif type(value) not in (int, float):
+                return None
+        if not followed or len(dtypes) > 1:
+            return None
+        (dtype,) = dtypes
+        self.needed |= dtype in _WIDE
+        result = self._call(op, tuple([x.double() if type(x) is Tensor else x for x in args]), {})
+        self._nominal.setdefault(storage_of(result), dtype)
         return result
 
     def _constructed(self, op: Any, args: Any, kwargs: Any) -> Tensor:
