@@ -35,12 +35,10 @@ def _held(node: Node) -> Node:
 
 
 def _entry(array: Node, index: Node) -> Node:
-    width = array.size // array.shape[0]
-    return take(
-        array,
-        reshape(index, (*index.shape, *[1] * (len(array.shape) - 1))) * width
-        + np.arange(width).reshape(array.shape[1:]),
-    )
+    """``array[index]``."""
+    shape, width = array.shape[1:], array.size // array.shape[0]
+    starts = reshape(index, index.shape + (1,) * len(shape)) * width
+    return take(array, starts + np.arange(width).reshape(shape))
 
 
 def solution(

@@ -141,6 +141,12 @@ def test_a_step_that_counts_its_calls_is_refused():
         scan(lambda c, _: (c + next(calls), None), 0.0, length=9)
 
 
+def test_a_step_that_writes_to_a_tensor_outside_runs_as_a_loop():
+    total = torch.zeros(())
+    _, ys = scan(lambda c, x: (c, total.add_(x).clone()), 0.0, torch.ones(4))
+    assert (ys.tolist(), float(total)) == ([1, 2, 3, 4], 4)
+
+
 def test_no_sample_site_in_a_step_is_lost():
     def step(carry, i):
         return pyro.sample(f"x{int(i)}", dist.Normal(carry, 1.0)), None

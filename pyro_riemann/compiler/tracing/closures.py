@@ -91,7 +91,7 @@ class _Capture(TorchFunctionMode):
         self._recording, self._outer = recording, outer
         self.captured: dict[Node, Tensor] = {}
         self.decisions: list[list[Node]] = []
-        # A copy stands for a view only while neither it nor its source has another version.
+        # These are copies, or their sources, which serve only while nothing writes to them.
         self.copies: list[tuple[Tensor, int]] = []
         # By the `id` of a tensor, which is kept alive here, the one to use for it.
         self._known: dict[int, tuple[Tensor, Tensor]] = {}
@@ -114,6 +114,7 @@ class _Capture(TorchFunctionMode):
                 if real or any(tracer.follows(value) for tracer in self._outer):
                     node = variable(f"captured {len(self.captured)}", tuple(value.shape))
                     self.captured[node], copy = value, self.bound(value, node)
+                    self.copies.append((copy, copy._version))
             self._known[id(value)] = value, copy
         return self._known[id(value)][1]
 
@@ -167,7 +168,7 @@ def trace_closure(function: Callable[..., Any], examples: Sequence[Tensor]) -> T
         if recording.tracer.frozen:
             raise Untraceable(recording.tracer.frozen[0])
         if any(x._version != version for x, version in capture.copies):
-            raise Untraceable("it writes to an entry that a varying index has picked")
+            raise Untraceable("it writes to a tensor from outside, or to one picked by a label")
         if any(x.is_complex() for x in (*examples, *tensors, *capture.captured.values())):
             raise Untraceable("it passes complex numbers")
         results, dtypes = [*map(recording.read, tensors)], [x.dtype for x in tensors]
