@@ -12,6 +12,7 @@ from torch.distributions.transforms import identity_transform
 
 from ..compiler.function import Function, build
 from ..compiler.ir.foreign import Untraceable
+from ..compiler.ir.loop import is_adaptive
 from ..compiler.ir.node import Node
 from ..compiler.passes import derivatives
 from ..compiler.passes.eigenvectors import native_eigenvectors
@@ -217,7 +218,10 @@ class Target:
         live = model.callback([position], size, model.gradient)
         function, self.gradient_is_exact = self._compile(with_gradient, live), True
         if function is not None:
-            if has_gradient(model, function.instance(), self.probes):
+            # Differences see an adaptive solve's step sizes change. Its audit in warm-up must do.
+            if is_adaptive(self.fast_energy) or has_gradient(
+                model, function.instance(), self.probes
+            ):
                 return function
             self.obstacle = _WRONG_GRADIENT
         coarse = self.trace.obstacle is not None and self.density.dtype != torch.float64

@@ -160,6 +160,16 @@ def test_a_model_is_compiled_and_right(metric, stiff):
     assert_mean(mcmc.get_samples()["rate"], exact_rate())
 
 
+def test_a_rough_solve_stays_compiled():
+    def model():
+        rate = pyro.sample("rate", dist.LogNormal(1.0, 0.2))
+        end = odeint(lambda y, t: rate * y * (1 - y), 0.01, [0.0, 2.0], rtol=0.1, atol=0.01)[-1]
+        pyro.sample("y", dist.Normal(end, 0.02), obs=torch.tensor(0.7))
+
+    for _ in range(8):
+        assert diagnostic(run(RMHMC(model), 5, warmup=20), "compiled")
+
+
 def test_it_runs_under_nuts():
     mcmc = MCMC(NUTS(elimination), 200, 50, disable_progbar=True)
     mcmc.run()

@@ -128,3 +128,9 @@ def scan(sources: Sequence[Node], bodies: Sequence[Body], order: np.ndarray) -> 
 
     loop = Loop(tuple(map(renamed, bodies)), constant(order), depth)
     return make("scan", sources[0].shape, tuple(sources[i] for i in numbers), loop)
+
+
+def is_adaptive(output: Node) -> bool:
+    """Whether it rests on a loop that decides how many passes to make."""
+    bodies = (body for x in ancestors([output]) if x.op == "scan" for body in x.attr.bodies)
+    return any(body.is_conditional or any(map(is_adaptive, body.results)) for body in bodies)
