@@ -1,5 +1,6 @@
 """The text of one statement: its loops, its addresses and its instructions."""
 
+import math
 import struct
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -10,6 +11,10 @@ from ..ir.strides import Layout, Shape, compose, merge_axes
 
 # Inner loops this short are written out, so that LLVM vectorises the loop around them.
 UNROLLED = 4
+# LLVM simplifies with these. Any other number is read from memory, so the code holds no data.
+_LITERALS = (0.0, 1.0, -1.0)
+# Stands for a statement's own numbers among its buffers.
+NUMBERS = intern("numbers", ())
 
 
 class NotAffine(Exception):
@@ -46,6 +51,7 @@ class Body:
         self.lines: list[str] = []
         self.cells: list[str] = []
         self.buffers: dict[Node, str] = {}
+        self.numbers: list[float] = []
         self.known: dict[tuple[Node, Index], str] = {}
         self.looped, self._may_divide = looped, may_divide
         self._names = (f"%{prefix}{i}" for i in count())
@@ -68,7 +74,15 @@ class Body:
         """Another, whose lines and cells may be added to this one's."""
         inner = Body("", looped, may_divide)
         inner.buffers, inner.bound, inner._names = self.buffers, self.bound | bound, self._names
+        inner.numbers = self.numbers
         return inner
+
+    def number(self, value: float) -> str:
+        if value in _LITERALS or not math.isfinite(value):
+            return literal(value)
+        self.numbers.append(value)
+        place = Index(place=Layout((), len(self.numbers) - 1))
+        return self.emit(f"load double, ptr {self.address(NUMBERS, place)}")
 
     def integer(self, table: Node, index: Index) -> str:
         """An entry of a constant that holds positions."""

@@ -3,7 +3,10 @@
 import ctypes
 import importlib
 import math
+import re
 from functools import cache
+
+import llvmlite.binding as llvm
 
 from ..ir.node import Node, intern
 from ..ir.patterns import pattern
@@ -27,7 +30,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 @cache
 def exported(module: str, name: str) -> str:
-    """A SciPy function as an LLVM constant. Of several overloads, the one for doubles."""
+    """The symbol of a SciPy function. Of several overloads, the one for doubles."""
     for key, capsule in importlib.import_module(f"scipy.{module}").__pyx_capi__.items():
         signature = _capsule_name(capsule)
         if key == name or (
@@ -35,8 +38,14 @@ def exported(module: str, name: str) -> str:
             and key.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name
             and signature.startswith(b"double (double, int")
         ):
-            return f"inttoptr (i64 {_capsule_pointer(capsule, signature)} to ptr)"
+            llvm.add_symbol(f"scipy.{name}", _capsule_pointer(capsule, signature))
+            return f"@scipy.{name}"
     raise ImportError(f"scipy.{module} does not export {name}")
+
+
+def declarations(code: str) -> list[str]:
+    """Of the SciPy functions that it calls. Their addresses are filled in as it is loaded."""
+    return [f"{x} = external global i8" for x in sorted(set(re.findall(r"@scipy\.\w+", code)))]
 
 
 def _fortran(body: Body, module: str, name: str, *arguments: str | int | float) -> None:

@@ -1,7 +1,8 @@
 """A whole LLVM module: ``run`` for each call, and ``prepare`` for when a parameter changes.
 
 Both take ``(frame, x, y, out)``. The frame holds the addresses of a chain's arena, the constants,
-the chain's flag and the callback into torch, so one piece of code serves every chain and thread.
+the chain's flag and the callback into torch, so one piece of code serves every chain and thread,
+and all data of the same shapes.
 """
 
 from collections.abc import Sequence
@@ -13,8 +14,9 @@ import numpy as np
 from ...interrupts import checkpoint
 from ..ir.node import ARGUMENT, PARAMETER, Node, ancestors, intern
 from ..ir.strides import Layout, row_major
-from .body import Body, written
+from .body import NUMBERS, Body, written
 from .expansions import expand
+from .libraries import declarations
 from .scalars import DECLARATIONS
 from .schedule import aligned, allocate, stored_nodes
 from .sorting import SORTING
@@ -45,9 +47,12 @@ def _define(name: str, parameters: str, lines: Sequence[str]) -> str:
 
 
 class _Writer:
-    def __init__(self, places: dict[Node, tuple[str, int]]) -> None:
+    """``numbers`` collects those of each statement, which lie among the constants from ``start``."""
+
+    def __init__(self, places: dict[Node, tuple[str, int]], start: int) -> None:
         self.functions: list[str] = []
-        self._places = places
+        self.numbers: list[float] = []
+        self._places, self._start = places, start
         self._kernels: dict[str, str] = {}
 
     def _kernel(self, body: Body) -> str:
@@ -68,6 +73,8 @@ class _Writer:
             if len(chunks[-1]) > _CHUNK_LINES:
                 chunks.append([])
             lines = chunks[-1]
+            self._places[NUMBERS] = "constants", self._start + len(self.numbers)
+            self.numbers += body.numbers
             names = [f"%a{i}.{x[1:]}" if body.looped else x for x in body.buffers.values()]
             for node, pointer in zip(body.buffers, names):
                 base, offset = self._places[node]
@@ -106,7 +113,8 @@ def generate(arguments: Sequence[Node], outputs: Sequence[Node]) -> Module:
             checkpoint()
             staged.append(written(statement, partial(_new_body, f"s{len(staged)}.")))
 
-    places = {root: ("out", 0), **{node: (base, 0) for node, base in zip(arguments, "xy")}}
+    bases = {root: "out", NUMBERS: "constants", **dict(zip(arguments, "xy"))}
+    places = {node: (base, 0) for node, base in bases.items()}
     uses = [body.buffers for body in (*bodies[PARAMETER], *bodies[ARGUMENT])]
     used = dict.fromkeys(node for buffers in uses for node in buffers)
     for node in used:
@@ -120,9 +128,6 @@ def generate(arguments: Sequence[Node], outputs: Sequence[Node]) -> Module:
             pool.append((constants_end, array.reshape(-1)))
             places[node] = ("constants", constants_end)
             constants_end += -(-array.nbytes // 8)
-    constants = aligned_zeros(constants_end)
-    for offset, array in pool:
-        constants[offset:].view(array.dtype)[: array.size] = array
     # What a parameter determines must outlast each call, if a call reads it.
     read_by_run = {node for body in bodies[ARGUMENT] for node in body.buffers}
     parameters = [x for x in ancestors([root]) if x.op == "input" and x.stage == PARAMETER]
@@ -133,10 +138,14 @@ def generate(arguments: Sequence[Node], outputs: Sequence[Node]) -> Module:
     offsets, end = allocate(uses, {node for node in used if node not in places}, end)
     places.update({node: ("arena", offset) for node, offset in offsets.items()})
 
-    writer = _Writer(places)
+    writer = _Writer(places, constants_end)
     writer.entry("prepare", bodies[PARAMETER])
     writer.entry("run", bodies[ARGUMENT])
-    text = "\n".join([DECLARATIONS, SORTING, *writer.functions])
+    constants = aligned_zeros(constants_end + len(writer.numbers))
+    for offset, array in [*pool, (constants_end, np.array(writer.numbers))]:
+        constants[offset:].view(array.dtype)[: array.size] = array
+    code = "\n".join(writer.functions)
+    text = "\n".join([DECLARATIONS, *declarations(code), SORTING * ("@qsort" in code), code])
     return Module(text, constants, end, {node: places[node][1] for node in parameters}, calls)
 
 

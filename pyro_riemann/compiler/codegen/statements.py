@@ -57,7 +57,7 @@ class Statements:
     def value(self, body: Body, node: Node, index: Index) -> str:
         known = number(node)
         if known is not None:
-            return literal(known)
+            return body.number(known)
         if (node, index) not in body.known:
             if node.args and node not in self._stored:
                 result = self._compute(body, node, index)

@@ -1,6 +1,6 @@
 """Constructors for nodes. They fold constants and do each piece of work on the fewest entries.
 
-Simplifying here, before ``torch.func`` sees a graph, keeps its derivatives small as well.
+Simplifying here, before a graph is differentiated, keeps its derivatives small as well.
 """
 
 import math

@@ -20,7 +20,4 @@ def evaluate(outputs: Sequence[Node], inputs: Mapping[Node, Tensor]) -> list[Ten
 def value_of(node: Node, tensors: list[Tensor]) -> Tensor:
     if node.op == "constant":
         return torch.from_numpy(contents(node))
-    if node.op == "input":
-        # Derivative formulas do not look at values, so any will do.
-        return torch.full(node.shape, 0.5, dtype=torch.float64)
     return compute(node.op, node.shape, node.attr, tensors)

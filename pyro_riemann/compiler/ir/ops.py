@@ -1,6 +1,6 @@
 """The table of ops. An entry holds all that the passes and the code generator need to know.
 
-An op's derivatives of every order are those that ``torch.func`` takes of its ``evaluate``.
+Unless it is linear, an op's derivative is the one that ``torch.func`` takes of its ``evaluate``.
 """
 
 import math

@@ -1,115 +1,72 @@
-"""Derivatives of graphs. ``torch.func`` takes them, and the tracer turns them back into graphs.
+"""Derivatives of graphs, in reverse mode. An op that is not linear has a formula from torch."""
 
-Only reverse mode is used, since torch's nested forward mode is wrong for several ops.
-"""
-
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 import numpy as np
-import torch
-import torch._dynamo  # torch.func imports it on first use, which must not happen under a tracer
-from torch import Tensor
 
 from ..ir import views
-from ..ir.algebra import concatenate, substitute
-from ..ir.evaluation import value_of
-from ..ir.foreign import Untraceable
+from ..ir.algebra import assemble, concatenate, matmul, scatter, substitute, take
 from ..ir.loop import Access, Body, scan
 from ..ir.node import Node, ancestors, constant, number, variable
-from ..ir.strides import layout
-from ..tracing.tracer import Tracer
+from ..ir.ops import OPS
+from ..ir.strides import Layout, Shape, layout
+from .formulas import by_formula
 from .rolling import roll
 
-# Ops that take several torch calls, whose intermediate results autograd may save.
-_COMPOSITE = ("pow", "norm", "foreign")
+
+def _for_each(place: Layout, shape: Shape, batch: Shape, step: int) -> Layout:
+    """The same place in each array of a batch, which lie ``step`` apart."""
+    return layout(batch + shape, (step,) * len(batch) + place.strides, place.offset)
 
 
-def _without_repeats(tensor: Tensor, node: Node) -> tuple[Tensor, Node]:
-    axes = views.varying_axes(node)
-    if len(axes) == len(node.shape) or not node.size:
-        return tensor, node
-    first = tuple(slice(None) if axis in axes else 0 for axis in range(len(node.shape)))
-    return tensor[first], views.restrict(node, axes)
+def _table_for_each(table: Node, batch: Shape, step: int) -> Node:
+    if not batch:
+        return table
+    return table + step * np.arange(batch[0]).reshape(-1, *[1] * len(table.shape))
 
 
-def _make_finite(tensor: Tensor) -> None:
-    """Overwrite an example's NaN and infinities, on which LAPACK would raise an error."""
-    with torch._C._DisableFuncTorch():
-        np.nan_to_num(torch.func.debug_unwrap(tensor).detach().numpy(), False, 0.5, 0.5, 0.5)
+def _of_view(node: Node, seed: Node, index: int, batch: Shape) -> Node:
+    (source,) = node.args
+    place = _for_each(node.attr, node.shape, batch, source.size)
+    return assemble([(seed, place)], batch + source.shape)
 
 
-class _Ends(set[Node]):
-    """Some nodes, and every scan: no replay looks past those."""
-
-    def __contains__(self, node: object) -> bool:
-        return super().__contains__(node) or getattr(node, "op", None) == "scan"
+def _of_assembly(node: Node, seed: Node, index: int, batch: Shape) -> Node:
+    shape = node.args[index].shape
+    return views.view(seed, batch + shape, _for_each(node.attr[index], shape, batch, node.size))
 
 
-class _Replay:
-    """A graph as a torch function of some of its nodes, telling a tracer what each tensor is."""
-
-    def __init__(self, outputs: Sequence[Node], leaves: Sequence[Node]) -> None:
-        self.tracer = Tracer()
-        self._outputs, self._leaves = outputs, leaves
-
-    def example(self, node: Node) -> Tensor:
-        return self._label(torch.full(node.shape, 0.5, dtype=torch.float64), node)
-
-    def _label(self, tensor: Tensor, node: Node, replace: bool = False) -> Tensor:
-        plain = torch.func.debug_unwrap(tensor)
-        if replace or not self.tracer.follows(plain):
-            # Binding part of a storage reads the rest, which torch.func must not wrap.
-            with torch._C._DisableFuncTorch():
-                self.tracer.bind(plain, node)
-        return tensor
-
-    def __call__(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        values = dict(zip(self._leaves, tensors))
-        for node in ancestors(self._outputs, _Ends(values)):
-            if node.op == "scan" and node not in values:
-                values[node] = self.example(node)
-            if node in values:
-                continue
-            args = [values[arg] for arg in node.args]
-            if node.op == "where":
-                args[0] = self._label(args[0].detach() != 0, node.args[0])
-            if node.op == "polygamma":
-                args[0] = torch.tensor(number(node.args[0]))
-            if node.op in ("take", "scatter"):
-                args[1] = self._label(torch.zeros(args[1].shape, dtype=torch.long), node.args[1])
-            if node.op == "foreign":
-                for arg, tensor in zip(node.args, args):
-                    if arg.stage:
-                        _make_finite(tensor)
-            composite = node.op in _COMPOSITE
-            with self.tracer if composite else nullcontext():
-                value = value_of(node, args)
-            if node.op == "view":
-                self._label(*_without_repeats(value, node))
-            else:
-                self._label(value, node, replace=composite)
-            values[node] = value
-        return tuple(values[node] for node in self._outputs)
+def _of_take(node: Node, seed: Node, index: int, batch: Shape) -> Node:
+    source, table = node.args
+    return scatter(seed, _table_for_each(table, batch, source.size), batch + source.shape)
 
 
-def _torch_vjp(
-    outputs: Sequence[Node], seeds: Sequence[Node], leaves: Sequence[Node], batched: bool
-) -> list[Node]:
-    """A scan that is no leaf counts as fixed."""
-    replay = _Replay(outputs, leaves)
-    with torch.inference_mode(False), torch.enable_grad():
-        try:
-            pull = torch.func.vjp(replay, *map(replay.example, leaves))[1]
-            tensors = tuple(map(replay.example, seeds))
-            with replay.tracer:
-                results = (torch.func.vmap(pull) if batched else pull)(tensors)
-        except (RuntimeError, IndexError) as error:
-            raise Untraceable(f"torch cannot differentiate it: {error}") from error
-    if replay.tracer.frozen:
-        raise Untraceable("one of its derivatives depends on a value read in Python")
-    return [replay.tracer.read(result) for result in results]
+def _of_scatter(node: Node, seed: Node, index: int, batch: Shape) -> Node:
+    return take(seed, _table_for_each(node.args[1], batch, node.size))
+
+
+def _of_sum(node: Node, seed: Node, index: int, batch: Shape) -> Node:
+    shape = batch + node.args[0].shape
+    kept = [axis for axis in range(len(shape)) if axis - len(batch) not in node.attr]
+    return views.extend(seed, kept, shape)
+
+
+def _of_product(node: Node, seed: Node, index: int, batch: Shape) -> Node:
+    other = views.transpose(node.args[1 - index])
+    return matmul(other, seed) if index else matmul(seed, other)
+
+
+# The cotangent of one argument of a linear op is the transposed op on the seed.
+_TRANSPOSES: dict[str, Callable[[Node, Node, int, Shape], Node]] = {
+    "add": lambda node, seed, index, batch: seed,
+    "view": _of_view,
+    "assemble": _of_assembly,
+    "take": _of_take,
+    "scatter": _of_scatter,
+    "sum": _of_sum,
+    "matmul": _of_product,
+}
 
 
 def _through_scan(node: Node, seed: Node, moving: Sequence[int]) -> list[Node]:
@@ -139,6 +96,14 @@ def _through_scan(node: Node, seed: Node, moving: Sequence[int]) -> list[Node]:
     ]
 
 
+def _pulled(node: Node, seed: Node, chosen: list[int], batch: Shape) -> list[Node]:
+    if node.op in _TRANSPOSES:
+        return [_TRANSPOSES[node.op](node, seed, index, batch) for index in chosen]
+    if node.op == "scan":
+        return _through_scan(node, seed, sorted({0, *chosen}))[-len(chosen) :]
+    return by_formula(node, seed, chosen, batch)
+
+
 def vjp(
     outputs: Sequence[Node], seeds: Sequence[Node], leaves: Sequence[Node], batched: bool = False
 ) -> list[Node]:
@@ -146,20 +111,25 @@ def vjp(
 
     With ``batched``, the seeds and the results have one more axis in front.
     """
-    outputs, moving, ends = roll(outputs), set(leaves), list(leaves)
+    outputs, batch = roll(outputs), seeds[0].shape[:1] if batched else ()
+    moving: dict[Node, list[int]] = {leaf: [] for leaf in leaves}
     for node in ancestors(outputs):
-        if not moving.isdisjoint(node.args):
-            moving.add(node)
-            ends += [node] * (node.op == "scan")
-    totals = _torch_vjp(outputs, seeds, ends, batched)
-    while len(ends) > len(leaves):
-        node, seed = ends.pop(), totals.pop()
-        if number(seed) != 0:
-            chosen = [i for i, arg in enumerate(node.args) if arg in moving or not i]
-            slopes = _through_scan(node, seed, chosen)
-            parts = _torch_vjp([node.args[i] for i in chosen], slopes, ends, batched)
-            totals = [total + part for total, part in zip(totals, parts)]
-    return totals
+        if not moving.keys().isdisjoint(node.args) and not OPS[node.op].flat:
+            carriers = range(len(node.args))[OPS[node.op].carriers]
+            if chosen := [i for i in carriers if node.args[i] in moving]:
+                moving[node] = chosen
+    totals: dict[Node, Node] = {}
+
+    def add(node: Node, slope: Node) -> None:
+        totals[node] = totals[node] + slope if node in totals else slope
+
+    for output, seed in zip(outputs, seeds):
+        add(output, seed)
+    for node, chosen in reversed(moving.items()):
+        if chosen and node in totals and number(seed := totals.pop(node)) != 0:
+            for index, slope in zip(chosen, _pulled(node, seed, chosen, batch)):
+                add(node.args[index], slope)
+    return [totals.get(leaf) or views.full(batch + leaf.shape, 0.0) for leaf in leaves]
 
 
 def gradient(output: Node, leaf: Node) -> Node:
