@@ -8,7 +8,7 @@ import numpy as np
 from ..compiler.ir import algebra, views
 from ..compiler.ir.algebra import release
 from ..compiler.ir.node import Node
-from ..compiler.ir.sparse_matrix import SparseMatrix, place, product
+from ..compiler.ir.sparse_matrix import SparseMatrix, gram, place, product
 from ..compiler.passes.linearity import FIXED, coordinates, degrees, frontier, through_frontier
 from ..compiler.passes.sparsity import jacobian, pattern_of
 from ..engine.envelope import Envelope
@@ -24,18 +24,20 @@ class Linearised(NamedTuple):
     """A term whose Jacobian is ``outer @ inner``, through the vector ``middle``.
 
     ``outer`` is constant and ``middle`` short where there is an ``inner``, as in X (τ z). Then
-    outerᵀ W outer need not be computed again when only τ changes.
+    outerᵀ W outer need not be computed again when only τ changes. ``outer`` was taken in some
+    of its ``columns``.
     """
 
     term: Term
     outer: SparseMatrix
+    columns: np.ndarray
     inner: SparseMatrix | None = None
     middle: Node | None = None
 
     def lower_triangle(self) -> SparseMatrix:
-        outer, inner = self.outer, self.inner
-        gram = product(outer.transposed, outer.scale_rows(self.term.weight), inner is None)
-        return gram if inner is None else product(inner.transposed, product(gram, inner), True)
+        inner = self.inner
+        core = gram(self.outer, self.term.weight, self.columns, inner is None)
+        return core if inner is None else product(inner.transposed, product(core, inner), True)
 
     def pull_back(self, vector: Node) -> Node:
         """Jᵀ vector."""
@@ -66,9 +68,10 @@ def linearise(term: Term, position: Node, chosen: np.ndarray) -> Linearised:
     middle = algebra.join(parts)
     plain = all(coordinates(part, position) is not None for part in parts)
     if plain or 2 * middle.size > residual.size:
-        return Linearised(term, _released(jacobian(residual, position, columns)))
-    outer = jacobian(*through_frontier(residual, parts, degree), np.arange(middle.size))
-    return Linearised(term, outer, _released(jacobian(middle, position, columns)), middle)
+        return Linearised(term, _released(jacobian(residual, position, columns)), columns)
+    every = np.arange(middle.size)
+    outer = jacobian(*through_frontier(residual, parts, degree), every)
+    return Linearised(term, outer, every, _released(jacobian(middle, position, columns)), middle)
 
 
 def _released(matrix: SparseMatrix) -> SparseMatrix:

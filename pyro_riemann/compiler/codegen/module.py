@@ -47,7 +47,7 @@ def _define(name: str, parameters: str, lines: Sequence[str]) -> str:
 
 
 class _Writer:
-    """``numbers`` collects those of each statement, which lie among the constants from ``start``."""
+    """``numbers`` collects those of each statement. They lie in the constants from ``start``."""
 
     def __init__(self, places: dict[Node, tuple[str, int]], start: int) -> None:
         self.functions: list[str] = []

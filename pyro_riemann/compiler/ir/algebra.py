@@ -77,16 +77,18 @@ def apply(op: str, *operands: Operand) -> Node:
         if simpler is not None:
             return simpler
         source = args[0]
-        if len(args) == 1 and source.op == "take" and _repeats_every_entry(source):
+        if len(args) == 1 and source.op == "take" and _repeats_most_entries(source):
             return take(apply(op, source.args[0]), source.args[1])
     return make(op, shape, tuple(args))
 
 
-def _repeats_every_entry(gathered: Node) -> bool:
+def _repeats_most_entries(gathered: Node) -> bool:
     source, table = gathered.args
     if table.stage or source.size >= gathered.size:
         return False
-    return bool(np.bincount(contents(table).astype(int).ravel(), minlength=source.size).all())
+    used = np.bincount(contents(table).astype(int).ravel(), minlength=source.size) > 0
+    # In an input, the other entries are other sites, and elsewhere groups that have no rows.
+    return bool(used.all() if source.op == "input" else used.mean() > 0.5)
 
 
 def _add(x: Node, y: Node) -> Node | None:

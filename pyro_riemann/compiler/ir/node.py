@@ -119,6 +119,15 @@ def constant(values: ArrayLike) -> Node:
             or (array.flat[0] == array[(*lead, -1)].flat[0] and (array == first).all())
         ):
             array = first
+    return _broadcast_constant(array, shape)
+
+
+def varying_constant(values: np.ndarray) -> Node:
+    """A snapshot that is the same kind of node whether or not its values happen to be equal."""
+    return _broadcast_constant(values, values.shape)
+
+
+def _broadcast_constant(array: np.ndarray, shape: Shape) -> Node:
     compact = np.array(array.squeeze(), dtype=np.float64, order="C")
     digest = compact.tobytes() if compact.size < 8 else hashlib.sha256(compact.data).digest()
     node = intern("constant", compact.shape, (), digest)

@@ -4,10 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .algebra import join, matmul, scatter, split_scalar, take
 from .node import Node
 from .views import flatten, reshape
+
+# A row or column with more than this share of entries is full. One of a few groups seldom is, so
+# what is built does not change with the labels.
+FULL_SHARE = 0.75
+# From this share on a dense product is faster too, if there are more such than groupings make.
+_DENSE_SHARE, _MANY_DENSE = 0.25, 8
 
 
 class SparseMatrix(NamedTuple):
@@ -59,13 +66,16 @@ def place(values: Node, table: np.ndarray, size: int) -> Node:
     return scalar * scatter(rest, table, (size,))
 
 
-def _combine(parts: Sequence[SparseMatrix]) -> SparseMatrix:
-    """The sum of the parts, with one entry for each position."""
+def _combine(parts: Sequence[SparseMatrix], room: np.ndarray) -> SparseMatrix:
+    """The sum of the parts, with one entry for each position, and for those in ``room``."""
     shape = parts[0].shape
     keys = np.concatenate([part.rows * shape[1] + part.columns for part in parts])
     unique, slots = np.unique(keys, return_inverse=True)
     values = join(part.values for part in parts)
-    if len(unique) == len(keys):
+    if len(room):
+        unique = np.union1d(unique, room)
+        slots = np.searchsorted(unique, keys)
+    elif len(unique) == len(keys):
         return SparseMatrix(*np.divmod(keys, shape[1]), values, shape)
     return SparseMatrix(*np.divmod(unique, shape[1]), place(values, slots, len(unique)), shape)
 
@@ -86,14 +96,40 @@ def _pairs(left: SparseMatrix, right: SparseMatrix, lower: bool) -> SparseMatrix
     return SparseMatrix(left.rows[first], right.columns[second], values, shape)
 
 
-def product(left: SparseMatrix, right: SparseMatrix, lower: bool = False) -> SparseMatrix:
+def _dense(counts: np.ndarray, length: int) -> np.ndarray:
+    full, dense = (counts > max(share * length, 3) for share in (FULL_SHARE, _DENSE_SHARE))
+    return dense if dense.sum() - full.sum() >= _MANY_DENSE else full
+
+
+def _room_for_groups(matrix: SparseMatrix, columns: np.ndarray, lower: bool) -> np.ndarray:
+    """The positions in its Gram matrix that groups with no rows would fill, if it has groups."""
+    size, counts = matrix.shape[1], np.bincount(matrix.columns, minlength=matrix.shape[1])
+    full = np.flatnonzero(_dense(counts, len(np.unique(matrix.rows))))
+    thin = np.setdiff1d(columns, full)
+    # The columns of a path have up to two entries each.
+    if counts[thin].max(initial=0) <= 2 or np.mean(counts[thin] > 0) < 0.5:
+        return np.zeros(0, np.int64)
+    one, other = (np.append(x, thin) for x in np.meshgrid(thin, full))
+    rows, others = np.append(one, other), np.append(other, one)
+    return (rows * size + others)[(rows >= others) | (not lower)]
+
+
+def gram(matrix: SparseMatrix, weights: Node, columns: np.ndarray, lower: bool) -> SparseMatrix:
+    """JᵀWJ, with the same pattern whichever of the groups among its ``columns`` have rows."""
+    room = _room_for_groups(matrix, columns, lower)
+    return product(matrix.transposed, matrix.scale_rows(weights), lower, room)
+
+
+def product(
+    left: SparseMatrix, right: SparseMatrix, lower: bool = False, room: ArrayLike = ()
+) -> SparseMatrix:
     """``left @ right``, or its lower triangle. Rows and columns that are mostly full go to BLAS."""
     (outer, values), (inner, others) = split_scalar(left.values), split_scalar(right.values)
     left, right = left._replace(values=values), right._replace(values=others)
     scalars = [scalar for scalar in (outer, inner) if scalar is not None]
     shared = np.union1d(left.columns, right.rows)
-    tall = np.bincount(left.rows, minlength=left.shape[0]) > max(len(shared) // 4, 3)
-    wide = np.bincount(right.columns, minlength=right.shape[1]) > max(len(shared) // 4, 3)
+    tall = _dense(np.bincount(left.rows, minlength=left.shape[0]), len(shared))
+    wide = _dense(np.bincount(right.columns, minlength=right.shape[1]), len(shared))
     if tall.sum() * wide.sum() < 9:
         parts = [_pairs(left, right, lower)]
     else:
@@ -109,7 +145,7 @@ def product(left: SparseMatrix, right: SparseMatrix, lower: bool = False) -> Spa
             _pairs(left.select(~tall[left.rows]), right, lower),
             _pairs(full_left, right.select(~wide[right.columns]), lower),
         ]
-    result = _combine(parts)
+    result = _combine(parts, np.asarray(room))
     for scalar in scalars:
         result = result._replace(values=scalar * result.values)
     return result

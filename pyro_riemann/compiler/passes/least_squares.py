@@ -22,15 +22,17 @@ _SAVING, _MAX_WORK = 3, 2e10
 def _factorised(matrix: sparse.csr_array, offset: np.ndarray, vector: Node) -> Node | None:
     """The sum of squares. Columns that share no row, as a grouping's do, stay sparse in R."""
     colours = colour_columns(matrix.astype(bool))
-    grouped = colours == np.bincount(colours[colours >= 0]).argmax()
-    groups, rest = np.flatnonzero(grouped), np.flatnonzero(~grouped & (colours >= 0))
+    # A group with no rows keeps its place, so that other labels get the same code.
+    grouped = (colours == np.bincount(colours[colours >= 0]).argmax()) | (colours < 0)
+    groups, rest = np.flatnonzero(grouped), np.flatnonzero(~grouped)
     width = len(rest) + 1
     if _SAVING * (len(groups) + width) * width > matrix.nnz or len(offset) * width**2 > _MAX_WORK:
         return None
     dense, thin = np.column_stack([matrix[:, rest].toarray(), offset]), matrix[:, groups]
     lengths = np.sqrt((thin * thin).sum(0))
-    overlaps = thin.T @ dense / lengths[:, None]
-    triangle = np.asarray(np.linalg.qr(dense - thin @ (overlaps / lengths[:, None]), "r"))
+    divisors = np.where(lengths > 0, lengths, 1.0)[:, None]
+    overlaps = thin.T @ dense / divisors
+    triangle = np.asarray(np.linalg.qr(dense - thin @ (overlaps / divisors), "r"))
     others = algebra.take(vector, rest)
     first, second = (matvec(constant(x[:, :-1]), others) + x[:, -1] for x in (overlaps, triangle))
     first = first + algebra.take(vector, groups) * lengths

@@ -11,7 +11,10 @@ from ..ir.algebra import substitute
 from ..ir.node import Node, ancestors, constant, contents
 
 _COSTLY = ("lgamma", "digamma", "log", "log1p")
-_MIN_SIZE, _SAVING = 32, 4
+_MIN_SIZE, _SAVING = 100, 3
+# A table has room for this many times the root of the rows, or some powers of the second number
+# more. So other counts mostly get the same code.
+_ROOM, _GROWTH = 2, 4
 
 
 def _tabulated(node: Node) -> Node | None:
@@ -22,8 +25,12 @@ def _tabulated(node: Node) -> Node | None:
     if data.stage or views.varying_axes(scalar):
         return None
     distinct, places = np.unique(contents(data), return_inverse=True)
-    if _SAVING * len(distinct) > node.size:
+    length = round(_ROOM * node.size**0.5)
+    while length < len(distinct):
+        length *= _GROWTH
+    if _SAVING * length > node.size:
         return None
+    distinct = np.pad(distinct, (0, length - len(distinct)), "edge")
     table = algebra.apply(inner.op, constant(distinct), views.restrict(scalar, ()))
     return algebra.take(algebra.apply(node.op, table), places.reshape(node.shape))
 

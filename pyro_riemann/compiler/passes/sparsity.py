@@ -10,7 +10,7 @@ from ..ir.algebra import substitute, take
 from ..ir.node import Node, ancestors, constant, contents, variable
 from ..ir.ops import FLAT, OPS
 from ..ir.reads import Mixed, Picked, Placed, Same
-from ..ir.sparse_matrix import SparseMatrix
+from ..ir.sparse_matrix import FULL_SHARE, SparseMatrix
 from ..ir.strides import positions
 from .derivatives import jvp
 from .linearity import exchange
@@ -102,7 +102,7 @@ def colour(conflicts: Pattern) -> np.ndarray:
 def colour_columns(pattern: Pattern) -> np.ndarray:
     """Columns of one colour share no row. A mostly full column gets a colour of its own."""
     counts = np.bincount(pattern.indices, minlength=pattern.shape[1])
-    full = counts > pattern.shape[0] // 2
+    full = counts > FULL_SHARE * pattern.shape[0]
     thin = np.flatnonzero((counts > 0) & ~full)
     part = pattern[:, thin]
     if np.square(np.diff(part.indptr), dtype=float).sum() > MAX_ENTRIES:

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..ir.algebra import apply, rebuild, where
 from ..ir.loop import scan
-from ..ir.node import Node, ancestors, contents, number
+from ..ir.node import Node, ancestors, number
 from ..ir.ops import COMPARISONS
 from ..tracing.rules.elementwise import eq
 
@@ -23,11 +23,8 @@ _MOVES = ("view", "take", "sum", "cumsum", "max", "scatter", "assemble", "square
 
 
 def _leaves_gaps(node: Node) -> bool:
-    """Whether some of the zeros with which a node starts may stay."""
-    if node.op == "assemble":
-        return sum(arg.size for arg in node.args) < node.size
-    table = node.args[1]
-    return bool(table.stage) or np.unique(contents(table)).size < node.size
+    """Whether some of the zeros with which a node starts may stay, whatever its labels."""
+    return node.op == "scatter" or sum(arg.size for arg in node.args) < node.size
 
 
 class _Kinds:
@@ -50,7 +47,9 @@ class _Kinds:
 
     def _may_be_zero(self, node: Node) -> bool:
         if node.op == "constant":
-            return not node.array.all()
+            # Counts get the same code whether or not one of them is zero.
+            counts = node.size > 1 and (node.array == node.array.round()).all()
+            return bool(counts or not node.array.all())
         if node.op == "exp":
             return node.args[0] in self._logarithms
         if node.op == "add":

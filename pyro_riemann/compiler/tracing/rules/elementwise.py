@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ...ir.algebra import apply, reduce, where
-from ...ir.node import Node, Operand, lift, number
+from ...ir.node import Node, Operand, lift, number, varying_constant
 from ...ir.ops import COMPARISONS, SMOOTH
 from ...ir.views import full
 from .table import RULES, NoRule, rule
@@ -73,6 +73,8 @@ def xlogy(x: Operand, y: Operand) -> Node:
     x, y = lift(x), lift(y)
     zero = eq(x, 0.0)
     if not x.stage and y.op == "exp":
+        if x.op == "constant":  # counts get the same code whether or not one of them is zero
+            zero = varying_constant(x.array == 0)
         return x * where(zero, 0.0, log(y))
     return x * log(where(both(zero, either(le(y, 0.0), eq(y, math.inf))), 1.0, y))
 
