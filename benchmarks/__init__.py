@@ -8,3 +8,5 @@ for _library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON"):
 os.environ.setdefault(
     "XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
 )
+# A run compiles its own model, unless the environment names a cache.
+os.environ.setdefault("PYRO_RIEMANN_CACHE", "off")

@@ -2,7 +2,6 @@
 
 import importlib
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import nan
 from typing import Any, NamedTuple
@@ -26,8 +25,9 @@ class Problem:
     reference: Reference = field(default_factory=dict)
     start: dict[str, np.ndarray] | None = None  # unconstrained; Pyro's kernels only
     is_potential: bool = False  # the function is ``potential(data, parameters)``
+    after: "Problem | None" = None  # is fitted first, in the same process and off the clock
 
-    def function(self, library: str) -> Callable[..., Any]:
+    def function(self, library: str) -> Any:
         family, name = self.model.split(".")
         return getattr(importlib.import_module(f"benchmarks.problems.{family}.in_{library}"), name)
 

@@ -23,6 +23,8 @@ NUMPYRO = Sampler("numpyro", "numpyro")
 NUMPYRO_DENSE = Sampler("numpyro-dense", "numpyro", {"dense_mass": True})
 NUTPIE = Sampler("nutpie", "nutpie")
 NUTPIE_LOW_RANK = Sampler("nutpie-lowrank", "nutpie", {"low_rank_modified_mass_matrix": True})
+STAN = Sampler("stan", "stan", {"metric": "diag_e"})
+STAN_DENSE = Sampler("stan-dense", "stan", {"metric": "dense_e"})
 
 
 def ours(kernel: str = "rmhmc", metric: str = "auto") -> Sampler:

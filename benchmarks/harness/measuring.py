@@ -18,6 +18,8 @@ from benchmarks.harness.scoring import score
 
 def sample(job: Job) -> Run:
     """Run a job in this process. Sites that only serve a peer's parameterisation are dropped."""
+    if job.problem.after:
+        _sampler(job)(replace(job, problem=job.problem.after, seed=job.seed + 1))
     draws, cost = _sampler(job)(job)
     return Run({k: v for k, v in draws.items() if not k.endswith(("_raw", "__"))}, cost)
 

@@ -107,7 +107,7 @@ def _decoupled(
     selection = SparseMatrix(
         np.arange(len(used)), used, views.full(used.shape, 1.0), (len(used), middle.size)
     )
-    return Linearised(Term(*(algebra.take(x, used) for x in parts)), selection, used, whole.inner)
+    return Linearised(Term(*(algebra.take(x, used) for x in parts)), selection, [], whole.inner)
 
 
 def _obviously_fills(matrix: SparseMatrix, budget: float) -> bool:

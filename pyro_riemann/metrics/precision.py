@@ -24,19 +24,19 @@ class Linearised(NamedTuple):
     """A term whose Jacobian is ``outer @ inner``, through the vector ``middle``.
 
     ``outer`` is constant and ``middle`` short where there is an ``inner``, as in X (τ z). Then
-    outerᵀ W outer need not be computed again when only τ changes. ``outer`` was taken in some
-    of its ``columns``.
+    outerᵀ W outer need not be computed again when only τ changes. Each of the ``spans`` holds
+    the columns of ``outer`` that belong to one array.
     """
 
     term: Term
     outer: SparseMatrix
-    columns: np.ndarray
+    spans: list[np.ndarray]
     inner: SparseMatrix | None = None
     middle: Node | None = None
 
     def lower_triangle(self) -> SparseMatrix:
         inner = self.inner
-        core = gram(self.outer, self.term.weight, self.columns, inner is None)
+        core = gram(self.outer, self.term.weight, self.spans, inner is None)
         return core if inner is None else product(inner.transposed, product(core, inner), True)
 
     def pull_back(self, vector: Node) -> Node:
@@ -68,10 +68,11 @@ def linearise(term: Term, position: Node, chosen: np.ndarray) -> Linearised:
     middle = algebra.join(parts)
     plain = all(coordinates(part, position) is not None for part in parts)
     if plain or 2 * middle.size > residual.size:
-        return Linearised(term, _released(jacobian(residual, position, columns)), columns)
+        return Linearised(term, _released(jacobian(residual, position, columns)), [columns])
     every = np.arange(middle.size)
     outer = jacobian(*through_frontier(residual, parts, degree), every)
-    return Linearised(term, outer, every, _released(jacobian(middle, position, columns)), middle)
+    spans = np.split(every, np.cumsum([part.size for part in parts[:-1]], dtype=int))
+    return Linearised(term, outer, spans, _released(jacobian(middle, position, columns)), middle)
 
 
 def _released(matrix: SparseMatrix) -> SparseMatrix:

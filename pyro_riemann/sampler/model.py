@@ -1,5 +1,6 @@
 """A target and its settings, with the compiled geometries that all their chains share."""
 
+import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -22,6 +23,17 @@ from .ladder import Ladder
 from .settings import SamplerSettings
 
 
+@contextmanager
+def _without_full_collections() -> Iterator[None]:
+    """As a long graph grows, they would go through it and all of torch again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], 2**30)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 class Stopwatch:
     """The ``seconds`` spent on tracing, compiling and loading."""
 
@@ -31,7 +43,7 @@ class Stopwatch:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Graphs are shared by the whole process, so such work is done one piece at a time."""
-        with LOCK:
+        with LOCK, _without_full_collections():
             before, start = self.seconds, time.perf_counter()
             yield
             self.seconds = before + time.perf_counter() - start

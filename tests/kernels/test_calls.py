@@ -15,7 +15,7 @@ from pyro.infer.mcmc import StreamingMCMC
 from pyro_riemann import RMHMC
 
 from . import models
-from .monte_carlo import assert_follows, assert_mean, assert_moments, assert_moved
+from .monte_carlo import assert_follows, assert_moments, assert_moved
 from .runs import diagnostic, run, sample
 
 
@@ -192,18 +192,3 @@ def test_float32_draws_come_back_in_float32(kernel_class, draws):
 )
 def test_no_continuous_latent(kernel_class, model):
     assert sample(kernel_class(model), 10) == {}
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.filterwarnings("ignore::pyro_riemann.UncompiledWarning")
-def test_cuda_model(kernel_class, draws):
-    data = torch.tensor([1.0, 2.0, 3.0], device="cuda")
-
-    def model():
-        mean = pyro.sample("mean", dist.Normal(data.new_zeros(()), 1.0))
-        assert mean.is_cuda
-        pyro.sample("y", dist.Normal(mean, 1.0).expand([3]).to_event(1), obs=data)
-
-    mean = sample(kernel_class(model), draws // 2)["mean"]
-    assert mean.device == data.device
-    assert_mean(mean, 1.5)

@@ -11,6 +11,13 @@ from ..ir.strides import Layout, Shape, compose, merge_axes
 
 # Inner loops this short are written out, so that LLVM vectorises the loop around them.
 UNROLLED = 4
+# A loop this short gets one masked copy of its body, which compiles sooner and runs as fast.
+_SHORT_LOOP = 256
+LOOP_HINTS = """
+!0 = distinct !{!0, !1, !2}
+!1 = !{!"llvm.loop.interleave.count", i32 1}
+!2 = !{!"llvm.loop.vectorize.predicate.enable", i1 true}
+"""
 # LLVM simplifies with these. Any other number is read from memory, so the code holds no data.
 _LITERALS = (0.0, 1.0, -1.0)
 # Stands for a statement's own numbers among its buffers.
@@ -109,7 +116,8 @@ class Body:
         self.lines += [f"br label {tail}", f"{tail[1:]}:"]
         self.lines.append(f"{following} = add nuw nsw i64 {counter}, 1")
         finished = self.emit(f"icmp eq i64 {following}, {extent}")
-        self.lines += [f"br i1 {finished}, label {done}, label {head}", f"{done[1:]}:"]
+        hints = ", !llvm.loop !0" * (extent < _SHORT_LOOP)
+        self.lines += [f"br i1 {finished}, label {done}, label {head}{hints}", f"{done[1:]}:"]
         self.known = outside
 
     def walk(self, shape: Shape, *walkers: tuple[Index, Shape]) -> Iterator[list[Index]]:

@@ -14,7 +14,7 @@ import numpy as np
 from ...interrupts import checkpoint
 from ..ir.node import ARGUMENT, PARAMETER, Node, ancestors, intern
 from ..ir.strides import Layout, row_major
-from .body import NUMBERS, Body, written
+from .body import LOOP_HINTS, NUMBERS, Body, written
 from .expansions import expand
 from .libraries import declarations
 from .scalars import DECLARATIONS
@@ -145,7 +145,8 @@ def generate(arguments: Sequence[Node], outputs: Sequence[Node]) -> Module:
     for offset, array in [*pool, (constants_end, np.array(writer.numbers))]:
         constants[offset:].view(array.dtype)[: array.size] = array
     code = "\n".join(writer.functions)
-    text = "\n".join([DECLARATIONS, *declarations(code), SORTING * ("@qsort" in code), code])
+    sorting = SORTING * ("@qsort" in code)
+    text = "\n".join([DECLARATIONS, LOOP_HINTS, *declarations(code), sorting, code])
     return Module(text, constants, end, {node: places[node][1] for node in parameters}, calls)
 
 

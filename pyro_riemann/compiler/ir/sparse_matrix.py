@@ -101,22 +101,24 @@ def _dense(counts: np.ndarray, length: int) -> np.ndarray:
     return dense if dense.sum() - full.sum() >= _MANY_DENSE else full
 
 
-def _room_for_groups(matrix: SparseMatrix, columns: np.ndarray, lower: bool) -> np.ndarray:
+def _room_for_groups(matrix: SparseMatrix, spans: Sequence[np.ndarray], lower: bool) -> np.ndarray:
     """The positions in its Gram matrix that groups with no rows would fill, if it has groups."""
     size, counts = matrix.shape[1], np.bincount(matrix.columns, minlength=matrix.shape[1])
-    full = np.flatnonzero(_dense(counts, len(np.unique(matrix.rows))))
-    thin = np.setdiff1d(columns, full)
+    is_full = _dense(counts, int(np.count_nonzero(np.bincount(matrix.rows))))
+    thin = [span[~is_full[span]] for span in spans]
     # The columns of a path have up to two entries each.
-    if counts[thin].max(initial=0) <= 2 or np.mean(counts[thin] > 0) < 0.5:
-        return np.zeros(0, np.int64)
-    one, other = (np.append(x, thin) for x in np.meshgrid(thin, full))
-    rows, others = np.append(one, other), np.append(other, one)
-    return (rows * size + others)[(rows >= others) | (not lower)]
+    grouped = [x for x in thin if counts[x].max(initial=0) > 2 and np.mean(counts[x] > 0) >= 0.5]
+    groups = np.concatenate([np.zeros(0, np.int64), *grouped])
+    one, other = (np.append(x, groups) for x in np.meshgrid(groups, np.flatnonzero(is_full)))
+    rows, columns = np.append(one, other), np.append(other, one)
+    return (rows * size + columns)[(rows >= columns) | (not lower)]
 
 
-def gram(matrix: SparseMatrix, weights: Node, columns: np.ndarray, lower: bool) -> SparseMatrix:
-    """JᵀWJ, with the same pattern whichever of the groups among its ``columns`` have rows."""
-    room = _room_for_groups(matrix, columns, lower)
+def gram(
+    matrix: SparseMatrix, weights: Node, spans: Sequence[np.ndarray], lower: bool
+) -> SparseMatrix:
+    """JᵀWJ, with the same pattern whichever groups have rows, in any of some spans of columns."""
+    room = _room_for_groups(matrix, spans, lower)
     return product(matrix.transposed, matrix.scale_rows(weights), lower, room)
 
 

@@ -1,0 +1,107 @@
+"""Models on a GPU. False-alarm rates are in `monte_carlo`."""
+
+import pickle
+
+import pyro
+import pyro.distributions as dist
+import pytest
+import torch
+
+from pyro_riemann import RMHMC, MetropolisHastings, ParallelMCMC, odeint, scan
+
+from .monte_carlo import assert_follows, assert_mean, assert_moments
+from .runs import diagnostic, may_run_uncompiled, may_warn_of_failures, run, sample
+
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
+    may_run_uncompiled,
+    may_warn_of_failures,
+]
+DRAWS, WARMUP = 600, 200
+
+
+def unknown_mean(data):
+    mean = pyro.sample("mean", dist.Normal(data.new_zeros(()), 1.0))
+    assert mean.is_cuda
+    with pyro.plate("rows", len(data)):
+        pyro.sample("y", dist.Normal(mean, 1.0), obs=data)
+
+
+def rows(dtype=None):
+    return torch.tensor([1.0, 2.0, 3.0], dtype=dtype, device="cuda")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_draws_have_the_models_device_and_dtype(kernel_class, draws, dtype):
+    torch.set_default_dtype(dtype)
+    mean = sample(kernel_class(unknown_mean), draws // 3, rows(), warmup=WARMUP)["mean"]
+    assert (mean.device, mean.dtype) == (rows().device, dtype)
+    assert_moments(mean, 1.5, 0.5)
+
+
+@pytest.mark.parametrize("metric", ["softabs", lambda x: (4 + x["mean"] ** 2 / 9).reshape(1)])
+def test_implicit_metrics(metric):
+    kernel = RMHMC(unknown_mean, metric=metric, num_steps=2)
+    assert_mean(sample(kernel, 250, rows(), warmup=60)["mean"], 1.5)
+
+
+def test_an_independence_proposal():
+    proposal = {"mean": dist.Normal(rows()[1], 1.0)}
+    kernel = MetropolisHastings(unknown_mean, proposal=proposal)
+    assert_moments(sample(kernel, 2000, rows(), warmup=0)["mean"], 1.5, 0.5)
+
+
+def test_a_funnel_under_a_default_device_gets_its_chart():
+    def funnel():
+        v = pyro.sample("v", dist.Normal(0.0, 3.0))
+        with pyro.plate("children", 5):
+            pyro.sample("x", dist.Normal(0.0, (v / 2).exp()))
+
+    with torch.device("cuda"):
+        mcmc = run(RMHMC(funnel), DRAWS, warmup=WARMUP)
+    assert diagnostic(mcmc, "metric") == "hierarchical"
+    assert mcmc.get_samples()["v"].is_cuda
+    assert_moments(mcmc.get_samples()["v"], 0.0, 3.0)
+
+
+def test_bounded_dependent_masked_and_enumerated_sites():
+    def model(one):
+        top = pyro.sample("top", dist.Gamma(3 * one, one))
+        pyro.sample("below", dist.Uniform(0 * one, top))
+        shares = pyro.sample("shares", dist.Dirichlet(2 * one.expand(3)))
+        pyro.sample("label", dist.Categorical(shares))
+        with pyro.plate("pair", 2), pyro.poutine.mask(mask=rows()[:2] < 2):
+            pyro.sample("padded", dist.Normal(0 * one, one))
+
+    found = sample(RMHMC(model), DRAWS, rows()[0], warmup=WARMUP)
+    assert_follows(found["top"], dist.Gamma(3.0, 1.0))
+    assert_mean(found["below"] / found["top"], 0.5)
+    assert_mean(found["shares"], 1 / 3)
+    assert_moments(found["padded"][:, 0], 0.0, 1.0)
+
+
+def test_data_alone_on_the_gpu():
+    def model(data):
+        mean = pyro.sample("mean", dist.Normal(0.0, 1.0))
+        pyro.sample("y", dist.Normal(mean.to(data.device), 1.0).expand([3]).to_event(1), obs=data)
+
+    assert_moments(sample(RMHMC(model), DRAWS, rows(), warmup=WARMUP)["mean"], 1.5, 0.5)
+
+
+def test_scan_and_odeint_keep_the_device():
+    rate = rows()[0].requires_grad_()
+    path = odeint(lambda t, y: -rate * y, rows()[:1], rows() - 1)
+    total = scan(lambda carry, x: (carry + rate * x, carry), rows()[0], rows())[0]
+    assert path.is_cuda and total.is_cuda
+    (slope,) = torch.autograd.grad(path[1, 0] + total, rate)
+    assert float(slope) == pytest.approx(6 - 1 / torch.e, 1e-4)
+
+
+def test_parallel_chains_extend_pickle_and_export():
+    mcmc = ParallelMCMC(RMHMC(unknown_mean), DRAWS // 2, WARMUP, num_chains=2, disable_progbar=True)
+    mcmc.run(rows())
+    mcmc = pickle.loads(pickle.dumps(mcmc))
+    mcmc.extend(50)
+    mcmc.summary()
+    assert_moments(mcmc.get_samples()["mean"], 1.5, 0.5)
+    assert mcmc.to_arviz(log_likelihood=True).log_likelihood["y"].shape == (2, DRAWS // 2 + 50, 3)
