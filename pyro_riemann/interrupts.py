@@ -9,11 +9,9 @@ import contextvars
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-
-T = TypeVar("T")
 
 # A wait with no time-out misses a signal that another thread received, and every one on Windows.
 _WAKE_SECONDS = 0.05
@@ -27,7 +25,7 @@ def checkpoint() -> None:
         raise pending.pop()
 
 
-def sheltered(work: Callable[[], T], stop: Callable[[BaseException], None] | None = None) -> T:
+def sheltered[T](work: Callable[[], T], stop: Callable[[BaseException], None] | None = None) -> T:
     """The result of ``work``, which no signal can break into.
 
     After an interrupt, ``stop`` is told, and the work ends at its next checkpoint. It may handle

@@ -8,7 +8,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from .options import Options
 from .sampler.model import CompiledModel
 from .sampler.parameters import SamplerParameters
 from .target.sites import Sites
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +92,7 @@ class Pilot:
         """Another process finds the same again."""
         return Pilot, (self._candidates, self._warmup, self._steps)
 
-    def converted(self, sites: Sites, source: Sites) -> "Pilot":
+    def converted(self, sites: Sites, source: Sites) -> Pilot:
         """A new one from the same candidates, for a model that may leave out other entries."""
         start, *priors = (
             sites.convert(x, source) for x in (self._candidates.start, *self._candidates.priors)
@@ -102,7 +100,7 @@ class Pilot:
         candidates = self._candidates._replace(start=start, priors=np.array(priors))
         return Pilot(candidates, self._warmup, self._steps)
 
-    def _once(self, key: int | str, compute: Callable[[], T]) -> T:
+    def _once[T](self, key: int | str, compute: Callable[[], T]) -> T:
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._known:
                 self._known[key] = compute()

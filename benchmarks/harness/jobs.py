@@ -25,7 +25,7 @@ class Problem:
     reference: Reference = field(default_factory=dict)
     start: dict[str, np.ndarray] | None = None  # unconstrained; Pyro's kernels only
     is_potential: bool = False  # the function is ``potential(data, parameters)``
-    after: "Problem | None" = None  # is fitted first, in the same process and off the clock
+    after: Problem | None = None  # is fitted first, in the same process and off the clock
 
     def function(self, library: str) -> Any:
         family, name = self.model.split(".")

@@ -10,13 +10,9 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
-
-Argument = TypeVar("Argument")
-Value = TypeVar("Value")
 
 
-def call_in_fresh_process(
+def call_in_fresh_process[Argument, Value](
     function: Callable[[Argument], Value], argument: Argument, python: str, seconds: float | None
 ) -> Value:
     """Return ``function(argument)``. Raise ``RuntimeError`` if it fails.

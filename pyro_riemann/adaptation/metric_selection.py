@@ -33,7 +33,7 @@ class Performance(NamedTuple):
     steps: float
 
     @classmethod
-    def of(cls, window: WindowStats, parameters: SamplerParameters, bench: Bench) -> "Performance":
+    def of(cls, window: WindowStats, parameters: SamplerParameters, bench: Bench) -> Performance:
         return cls(
             bench.sampler(parameters.metric).geometry.flat,
             window.failures / window.length if window.failures > 1 else 0.0,
@@ -62,7 +62,7 @@ class Performance(NamedTuple):
     def is_troubled(self, options: Options) -> bool:
         return self.struggles(options) or self.misfit > options.troubling_misfit
 
-    def beats(self, old: "Performance", options: Options) -> bool:
+    def beats(self, old: Performance, options: Options) -> bool:
         """Trouble comes before cost: a chain that never enters a neck is cheap and wrong."""
         if not self.flat:
             reach = self.jump_distance / old.jump_distance
@@ -162,9 +162,13 @@ def _trial(
     """Of the first candidate that is valid where the chain stands."""
     while name := _candidate(state, now, metric, state.progress, bench):
         state = state.trying(name)
-        if trial := entered(state, bench, name, draws):
+        trial = entered(state, bench, name, draws)
+        if trial is None:
+            state = state.leaving(name, bench.obstacle(name))
+        elif _misfit(trial, bench) == math.inf and now.misfit < bench.options.troubling_misfit:
+            state = state.leaving(name, "no linear map fits the draws in its coordinates")
+        else:
             return state, _with_budget(trial, now, bench)
-        state = state.leaving(name, bench.obstacle(name))
     return state, None
 
 

@@ -56,18 +56,18 @@ class State(NamedTuple):
         """Whether enough of warm-up is left for the chain to be put somewhere else."""
         return self.done < 2 * self.early
 
-    def trying(self, metric: str) -> "State":
+    def trying(self, metric: str) -> State:
         return self._replace(tried=(*self.tried, metric))
 
-    def leaving(self, metric: str, reason: str) -> "State":
+    def leaving(self, metric: str, reason: str) -> State:
         return self._replace(left=(*self.left, (metric, reason)))
 
-    def counted(self) -> "State":
+    def counted(self) -> State:
         """With the stage that has just ended counted as done."""
         assert self.stage is not None
         return self._replace(done=self.done + self.stage.length)
 
-    def repeating(self) -> "State":
+    def repeating(self) -> State:
         """With that stage to be run again, since the chain was still on its way in."""
         assert self.stage is not None
         return self._replace(

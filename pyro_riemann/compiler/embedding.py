@@ -23,7 +23,7 @@ from .tracing.rules.table import rule
 _KEPT = 32
 
 _numbers = itertools.count()
-_graphs: weakref.WeakValueDictionary[int, "_Graph"] = weakref.WeakValueDictionary()
+_graphs: weakref.WeakValueDictionary[int, _Graph] = weakref.WeakValueDictionary()
 
 
 class _Graph:
@@ -47,7 +47,7 @@ class _Graph:
         outputs = [self.on(parts)]
         return build([vector], with_strong_zeros(outputs) if self._is_derivative else outputs)
 
-    def adjoint(self, wanted: tuple[bool, ...]) -> "_Graph":
+    def adjoint(self, wanted: tuple[bool, ...]) -> _Graph:
         if wanted not in self._adjoints:
             seed = variable(f"cotangent {len(self.inputs)}", self.output.shape)
             slopes = vjp([self.output], [seed], [*itertools.compress(self.inputs, wanted)])

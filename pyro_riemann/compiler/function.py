@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -60,12 +60,16 @@ def array_at(address: int, size: int) -> np.ndarray:
 
 
 class Instance:
-    """A function with one chain's memory. Native code calls ``address`` with ``frame``."""
+    """A function with one chain's memory. Native code calls ``address`` with ``frame``.
+
+    Its ``adjoint``, if it has one, may be called once after each call, with the same x and a seed.
+    """
 
     address: int
     frame: np.ndarray
     flag: Flag
     size: int
+    adjoint: Instance | None = None
 
     def set(self, parameters: Parameters) -> None:
         raise NotImplementedError
@@ -90,9 +94,13 @@ class Function:
 
 
 class Compiled(Function):
-    def __init__(self, arguments: Sequence[Node], outputs: Sequence[Node]) -> None:
-        self.size, self.work = sum(output.size for output in outputs), estimate_work(outputs)
-        self.module = generate(arguments, outputs)
+    def __init__(
+        self, arguments: Sequence[Node], outputs: Sequence[Node], pulled: Node | None = None
+    ) -> None:
+        later = [] if pulled is None else [pulled]
+        self.size, self.work = sum(x.size for x in outputs), estimate_work([*outputs, *later])
+        self.adjoint_size = sum(x.size for x in later)
+        self.module = generate(arguments, outputs, later)
         if 8 * self.module.arena_size > MAX_ARENA_BYTES:
             raise MemoryError(
                 f"one evaluation needs {8 * self.module.arena_size / 2**30:.0f} GiB; "
@@ -121,6 +129,10 @@ class _CompiledInstance(Instance):
         self.address, self.size, self.flag = function.code.run, function.size, flag
         addresses = [array.ctypes.data for array in (self._arena, module.constants, flag.cell)]
         self.frame = np.array([*addresses, address_of(self._callback)], np.uintp)
+        if function.adjoint_size:
+            self.adjoint = adjoint = Instance()
+            adjoint.address, adjoint.size = function.code.adjoint, function.adjoint_size
+            adjoint.frame, adjoint.flag = self.frame, flag
         if not module.parameters:
             self.set({})
 
@@ -145,7 +157,7 @@ class Callback(Function):
         function: Callable[[dict[Node, Tensor]], Tensor],
         parameters: Sequence[Node] = (),
     ) -> None:
-        self.parameters = parameters
+        self.parameters, self.adjoint = parameters, cast(Callback | None, None)
         self.arguments, self.size, self.function, self.work = arguments, size, function, 1e6
 
     def instance(self, flag: Flag | None = None) -> Instance:
@@ -166,20 +178,39 @@ class _CallbackInstance(Instance):
         self._function, self._fixed, self._callback = function, fixed, ENTRY(run)
         self.address, self.size, self.flag = address_of(self._callback), function.size, flag
         self.frame = np.zeros(1, np.uintp)
+        self.adjoint = function.adjoint.instance(flag) if function.adjoint else None
 
     def set(self, parameters: Parameters) -> None:
         for node in self._function.parameters:
             value = np.array(parameters[node.attr[0]], np.float64)
             self._fixed[node] = torch.from_numpy(value.reshape(node.shape))
+        if self.adjoint:
+            self.adjoint.set(parameters)
 
 
-def build(arguments: Sequence[Node], outputs: Sequence[Node], compile: bool = True) -> Function:
-    """The function from ``arguments`` to all the entries of ``outputs``."""
-    for node in ancestors(outputs):
-        if node.op == "foreign":
-            node.attr.check()
-    if compile:
-        return Compiled(arguments, roll(outputs))
+def _in_torch(arguments: Sequence[Node], outputs: Sequence[Node]) -> Callback:
     joined = join(outputs)
     parameters = [x for x in ancestors([joined]) if x.op == "input" and x.stage == PARAMETER]
     return Callback(arguments, joined.size, lambda given: evaluate([joined], given)[0], parameters)
+
+
+def build(
+    arguments: Sequence[Node],
+    outputs: Sequence[Node],
+    compile: bool = True,
+    pulled: Node | None = None,
+) -> Function:
+    """The function from ``arguments`` to all the entries of ``outputs``.
+
+    If its adjoint is to give ``pulled``, the last argument is that one's seed.
+    """
+    for node in ancestors(outputs):
+        if node.op == "foreign":
+            node.attr.check()
+    if compile and pulled is None:
+        return Compiled(arguments, roll(outputs))
+    if compile:
+        return Compiled(arguments, outputs, pulled)
+    function = _in_torch(arguments if pulled is None else arguments[:-1], outputs)
+    function.adjoint = None if pulled is None else _in_torch(arguments, [pulled])
+    return function

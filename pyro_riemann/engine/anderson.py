@@ -21,7 +21,7 @@ class Anderson(Struct):
     last_update: Reals
 
     @classmethod
-    def allocate(cls, size: int) -> "Anderson":
+    def allocate(cls, size: int) -> Anderson:
         return cls(
             residuals=np.zeros((MEMORY, size)),
             updates=np.zeros((MEMORY, size)),

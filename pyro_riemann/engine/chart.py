@@ -6,20 +6,27 @@ bijection for every a whatever P and h are, so they affect speed and never the p
 
 import math
 
-from .envelope import Envelope, factorise, pull_back, solve_lower, solve_upper, subtract_outer
-from .native import Call, Routine, evaluate, internal, shifted
+from .native import Call, Routine, call, evaluate, internal, shifted
 from .structs import Reals, Struct
+from .triangle import FACTORISE, MULTIPLY, PULL_BACK, SOLVE_LOWER, SOLVE_UPPER, Triangle
 from .vectors import clear, copy, dot
 
 
 class Chart(Struct):
-    """``conditional`` writes P and then h to ``factor``; ``pullback`` is its adjoint."""
+    """``conditional`` writes P and then h to ``factor``; ``pullback`` is its adjoint.
+
+    If no scale changes them, it ``is_fixed``, and is factorised only when it ``is_stale``.
+    """
 
     size: int
     potential: Call
     conditional: Call
     pullback: Call
-    shape: Envelope
+    is_fixed: int
+    is_stale: int
+    shape: Triangle
+    operate: int
+    log_determinant: float
     factor: Reals
     adjoint: Reals
     effects: Reals
@@ -28,49 +35,61 @@ class Chart(Struct):
 
 
 @internal
-def _prepare(chart: Chart, point: Reals) -> float:
+def _apply(chart: Chart, what: int, x: Reals) -> None:
+    call(chart.operate, chart.shape, what, chart.factor, chart.adjoint, x, chart.slope)
+
+
+@internal
+def _prepare(chart: Chart, point: Reals) -> None:
     """Leave L and then L⁻¹h in ``factor``. Where they are not finite, use the identity."""
+    if chart.is_fixed and not chart.is_stale:
+        return
     shape, factor = chart.shape, chart.factor
     centre = shifted(factor, shape.entries)
     evaluate(chart.conditional, point, point, factor)
-    log_determinant = factorise(shape, factor)
-    solve_lower(shape, factor, centre)
-    if abs(log_determinant + dot(centre, centre, shape.size)) < math.inf:
-        return log_determinant
-    clear(factor, shape.entries + shape.size)
-    for i in range(shape.size):
-        factor[i] = 1.0
-    return 0.0
+    _apply(chart, FACTORISE, chart.effects)
+    _apply(chart, SOLVE_LOWER, centre)
+    chart.log_determinant, chart.is_stale = chart.effects[0], 0
+    if not abs(chart.log_determinant + dot(centre, centre, shape.size)) < math.inf:
+        chart.log_determinant = 0.0
+        clear(factor, shape.entries + shape.size)
+        for i in range(shape.size):
+            factor[i] = 1.0
+
+
+@internal
+def _add_pullback(chart: Chart, point: Reals, gradient: Reals) -> None:
+    """What the scales change through L and h."""
+    size, entries, correction = chart.shape.size, chart.shape.entries, chart.correction
+    centre_adjoint = shifted(chart.effects, size)
+    copy(chart.slope, centre_adjoint, size)
+    _apply(chart, SOLVE_UPPER, centre_adjoint)
+    copy(centre_adjoint, shifted(chart.adjoint, entries), size)
+    copy(shifted(chart.factor, entries), shifted(chart.slope, size), size)
+    _apply(chart, PULL_BACK, chart.effects)
+    evaluate(chart.pullback, point, chart.adjoint, correction)
+    for i in range(chart.size):
+        gradient[i] += correction[i] if abs(correction[i]) < math.inf else 0.0
 
 
 @Routine
 def potential(chart: Chart, point: Reals, unused: Reals, out: Reals) -> int:
     """Write the potential and its gradient at (a, z), and turn ``point`` into (a, x)."""
-    shape, factor, adjoint = chart.shape, chart.factor, chart.adjoint
+    shape, centre = chart.shape, shifted(chart.factor, chart.shape.entries)
     effects, slope, order, gradient = chart.effects, chart.slope, shape.order, shifted(out, 1)
-    centre, centre_adjoint = shifted(factor, shape.entries), shifted(adjoint, shape.entries)
-    log_determinant = _prepare(chart, point)
+    _prepare(chart, point)
     for i in range(shape.size):
         effects[i] = centre[i] + point[order[i]]
-    solve_upper(shape, factor, effects)
+    _apply(chart, SOLVE_UPPER, effects)
     for i in range(shape.size):
         point[order[i]] = effects[i]
     evaluate(chart.potential, point, point, out)
-    out[0] += log_determinant
-
+    out[0] += chart.log_determinant
     for i in range(shape.size):
         slope[i] = gradient[order[i]]
-    solve_lower(shape, factor, slope)
-    copy(slope, centre_adjoint, shape.size)
-    solve_upper(shape, factor, centre_adjoint)
-    clear(adjoint, shape.entries)
-    subtract_outer(shape, effects, slope, adjoint)
-    subtract_outer(shape, centre_adjoint, centre, adjoint)
-    pull_back(shape, factor, adjoint)
-    correction = chart.correction
-    evaluate(chart.pullback, point, adjoint, correction)
-    for i in range(chart.size):
-        gradient[i] += correction[i] if abs(correction[i]) < math.inf else 0.0
+    _apply(chart, SOLVE_LOWER, slope)
+    if not chart.is_fixed:
+        _add_pullback(chart, point, gradient)
     for i in range(shape.size):
         gradient[order[i]] = slope[i]
     return 0
@@ -79,15 +98,13 @@ def potential(chart: Chart, point: Reals, unused: Reals, out: Reals) -> int:
 @Routine
 def invert(chart: Chart, points: Reals, count: int) -> int:
     """Turn each row (a, x) into (a, z)."""
-    shape, factor, effects = chart.shape, chart.factor, chart.effects
+    shape, effects = chart.shape, chart.effects
     for row in range(count):
         point = shifted(points, row * chart.size)
         _prepare(chart, point)
         for i in range(shape.size):
-            x = point[shape.order[i]]
-            effects[i] = x / factor[i] - factor[shape.entries + i]
-            for j in range(shape.first[i], i):
-                effects[j] += factor[shape.start[i] + j] * x
+            effects[i] = point[shape.order[i]]
+        _apply(chart, MULTIPLY, effects)
         for i in range(shape.size):
-            point[shape.order[i]] = effects[i]
+            point[shape.order[i]] = effects[i] - chart.factor[shape.entries + i]
     return count

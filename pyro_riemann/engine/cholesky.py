@@ -18,7 +18,7 @@ class Cholesky(Factor):
     work: Reals
 
     @classmethod
-    def allocate(cls, shape: Envelope, langevin: bool) -> "Cholesky":
+    def allocate(cls, shape: Envelope, langevin: bool) -> Cholesky:
         return cls(
             decompose=decompose.address,
             transform=transform.address,

@@ -31,7 +31,7 @@ class Eigensolver(Struct):
     integers: Integers
 
     @classmethod
-    def allocate(cls, size: int) -> "Eigensolver":
+    def allocate(cls, size: int) -> Eigensolver:
         work_size = 1 + 64 * size + 2 * size * size
         return cls(
             size=size,

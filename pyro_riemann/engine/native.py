@@ -4,7 +4,7 @@ import ctypes
 import typing
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -15,8 +15,6 @@ from numba.extending import intrinsic
 
 from .structs import Integers, Reals, Struct, native_type
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 # No allocation and no exceptions: a division by zero gives infinity or NaN.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
 
@@ -24,12 +22,12 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
 on_first_compilation: list[Callable[[], None]] = []
 
 
-def internal(function: F) -> F:
+def internal[F: Callable[..., Any]](function: F) -> F:
     """A function that only other engine code calls."""
     return numba.njit(no_cfunc_wrapper=True, fastmath={"contract"}, **_OPTIONS)(function)
 
 
-def reordered(function: F) -> F:
+def reordered[F: Callable[..., Any]](function: F) -> F:
     """The same, where a sum may be taken in any order."""
     return numba.njit(no_cfunc_wrapper=True, fastmath={"contract", "reassoc"}, **_OPTIONS)(function)
 

@@ -36,7 +36,7 @@ class Spectral(Factor):
     work: Reals
 
     @classmethod
-    def allocate(cls, solver: Eigensolver, langevin: bool) -> "Spectral":
+    def allocate(cls, solver: Eigensolver, langevin: bool) -> Spectral:
         size = solver.size
         return cls(
             decompose=decompose.address,

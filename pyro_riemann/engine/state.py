@@ -56,7 +56,7 @@ class Point(Struct):
     factor: Factor
 
     @classmethod
-    def allocate(cls, size: int) -> "Point":
+    def allocate(cls, size: int) -> Point:
         memory = np.zeros(1 + 5 * size)
         names = ("gradient", "position", "draw", "momentum", "velocity")
         return cls(state=memory[: 1 + 3 * size], **dict(zip(names, memory[1:].reshape(5, size))))

@@ -338,6 +338,7 @@ class Kernel(MCMCKernel):
             "transitions a draw": chain.sampler.transitions if chain else 1,
             "metrics left": chain.metrics_left if chain else {},
             "scale sites": list(geometry.scale_sites) if geometry else [],
+            "structures": list(geometry.structures) if geometry else [],
             "compiled": bool(compiled_model and compiled_model.target.compiled),
         }
 

@@ -66,7 +66,7 @@ class _Independent:
                 raise TypeError(f"`proposal[{site.name!r}]` must be a distribution, not {given!r}")
             try:
                 expanded = given.expand(shape[: len(shape) - len(given.event_shape)])
-            except (RuntimeError, ValueError):
+            except RuntimeError, ValueError:
                 expanded = given
             if expanded.batch_shape + expanded.event_shape != shape:
                 raise ValueError(

@@ -30,7 +30,7 @@ class PyroRun:
         self.token, self.num_chains = variables["num_samples"], self._mcmc.num_chains
 
     @classmethod
-    def current(cls) -> "PyroRun | None":
+    def current(cls) -> PyroRun | None:
         variables = _locals_of("MCMC.run", "StreamingMCMC.run")
         return cls(variables) if variables else None
 

@@ -17,12 +17,14 @@ from ..compiler.ir import algebra, views
 from ..compiler.ir.algebra import substitute
 from ..compiler.ir.node import PARAMETER, Node, ancestors, number, variable
 from ..compiler.ir.ops import FLAT
+from ..compiler.ir.sparse_matrix import SparseMatrix
 from ..compiler.passes.derivatives import vjp
 from ..compiler.passes.linearity import (
     FIXED,
     LINEAR,
     NONLINEAR,
     QUADRATIC,
+    coordinates,
     degrees,
     exchange,
     magnitude_of,
@@ -55,13 +57,44 @@ def term(residual: Node, weight: Node, pull: Node | None = None) -> Term:
     return Term(views.flatten(views.restrict(residual, axes)), weight, pull)
 
 
-def _cuts(energy: Node, degree: dict[Node, int], position: Node) -> tuple[list[Node], list[Node]]:
-    """The magnitudes that enter the energy linearly, and the other linear nodes to cut at."""
-    squares, tainted = [], set()
+class Form(NamedTuple):
+    """½ leftᵀ matrix right, with a symmetric matrix, and sides that are linear in the effects."""
+
+    left: Node
+    right: Node
+    matrix: SparseMatrix
+
+
+def _form(product: Node, weight: Node) -> Form:
+    every, shape = np.arange(product.size), (product.size, product.size)
+    left, right = map(views.flatten, product.args)
+    return Form(left, right, SparseMatrix(every, every, views.flatten(2.0 * weight), shape))
+
+
+def _is_form(node: Node, degree: dict[Node, int], position: Node) -> bool:
+    """Whether it multiplies two linear functions that share an effect."""
+    if node.op != "mul" or any(degree[arg] != LINEAR for arg in node.args):
+        return False
+    linear = (x for x in ancestors([node]) if degree[x] == LINEAR)
+    picks = {x: picked for x in linear if (picked := coordinates(x, position)) is not None}
+    left, right = (
+        np.concatenate([picks[x].ravel() for x in ancestors([arg], picks) if x in picks])
+        for arg in node.args
+    )
+    return bool(np.isin(left, right).any())
+
+
+def _cuts(
+    energy: Node, degree: dict[Node, int], position: Node, takes_forms: bool
+) -> tuple[list[Node], list[Node], list[Node]]:
+    """The magnitudes and forms that enter the energy linearly, and other linear nodes to cut at."""
+    squares, forms, tainted = [], [], set()
     others: dict[Node, None] = {}
     for node in reversed(ancestors([energy])):
         if degree[node] == QUADRATIC and magnitude_of(node) is not None and node not in tainted:
             squares.append(node)
+        elif takes_forms and node not in tainted and _is_form(node, degree, position):
+            forms.append(node)
         elif (degree[node] == NONLINEAR or node in tainted) and node.op not in FLAT:
             additive = node.op in ("add", "assemble", "sum", "view") or (
                 node.op == "mul" and min(degree[arg] for arg in node.args) == FIXED
@@ -73,7 +106,7 @@ def _cuts(energy: Node, degree: dict[Node, int], position: Node) -> tuple[list[N
                     others[_unwrapped(arg, position)] = None
                 elif degree[arg] != FIXED:
                     tainted.add(arg)
-    return squares, list(others)
+    return squares, forms, list(others)
 
 
 def _unwrapped(node: Node, position: Node) -> Node:
@@ -90,14 +123,18 @@ def _unwrapped(node: Node, position: Node) -> Node:
 class Approximation:
     """``terms``, plus ``slope`` times the position, stand for ``energy`` as the effects vary.
 
-    ``origins`` has the node at which each term was cut.
+    ``origins`` has the node at which each term was cut. If it ``takes_forms``, which need not be
+    positive, ``forms`` add to the terms.
     """
 
-    def __init__(self, target: Target, energy: Node, effects: np.ndarray) -> None:
+    def __init__(
+        self, target: Target, energy: Node, effects: np.ndarray, takes_forms: bool = False
+    ) -> None:
         self._target, position = target, target.position
-        squares, cuts = _cuts(energy, degrees([energy], position, effects), position)
+        degree = degrees([energy], position, effects)
+        squares, forms, cuts = _cuts(energy, degree, position, takes_forms)
         self.origins = squares + cuts
-        stand_ins = {x: variable(f"cut {i}", x.shape) for i, x in enumerate(squares + cuts)}
+        stand_ins = {x: variable(f"cut {i}", x.shape) for i, x in enumerate(forms + self.origins)}
         originals = {stand_in: node for node, stand_in in stand_ins.items()}
         # Apart from the cuts, the effects now enter linearly, with a slope that the scales set.
         direct = variable("effects", position.shape)
@@ -105,6 +142,8 @@ class Approximation:
         leaves = [*originals, direct]
         *slopes, self.slope = vjp([cut_energy], [views.full((), 1.0)], leaves)
         originals[direct] = position
+        self.forms = [*map(_form, forms, slopes)]
+        slopes, leaves = slopes[len(forms) :], leaves[len(forms) :]
         # c|x| is a Laplace density, whose information is c².
         self.terms = [
             term(x.args[-1], 2.0 * slope if x.op == "square" else slope * slope)
@@ -133,7 +172,7 @@ class Approximation:
         self._means.append(node)
         return variable(f"mean {len(self._means) - 1}", node.shape, PARAMETER)
 
-    def compile(self) -> "Averages":
+    def compile(self) -> Averages:
         outputs = self._statistics + self._means
         arguments = [self._target.position, self._signs]
         function = self._target.build(arguments, outputs) if outputs else None
@@ -153,9 +192,8 @@ class Averages:
             return {}
         measure, size = self.function.instance(), self.cut_size
         draws = thinned(draws, _MAX_DRAWS)
-        total, squared_score, signs = np.zeros(measure.size), np.zeros(size), np.ones(2 * size + 1)
-        if len(draws) > 1:
-            signs = rng.choice([-1.0, 1.0], len(signs))
+        total, squared_score, count = np.zeros(measure.size), np.zeros(size), 2 * size + 1
+        signs = rng.choice([-1.0, 1.0], count) if len(draws) > 1 else np.ones(count)
         for draw, offset in zip(draws, rng.integers(0, size + 1, len(draws))):
             row = measure(draw, signs[offset : offset + size])
             total += row

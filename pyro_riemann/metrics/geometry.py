@@ -15,6 +15,7 @@ from ..compiler.ir.node import Node, variable
 from ..compiler.passes import derivatives
 from ..compiler.passes.strong_zeros import with_strong_zeros
 from ..engine.envelope import Envelope
+from ..engine.triangle import Triangle
 from ..target.checks import WrongDerivative, is_derivative
 from ..target.target import Target
 
@@ -43,11 +44,37 @@ class Mass(NamedTuple):
     factor: np.ndarray
 
 
+class Conditional(NamedTuple):
+    """A chart's layer that standardises effects: ``values`` gives P, laid out so, and then h.
+
+    ``work`` is counted for a step, and ``fit`` takes draws in the coordinates inside the layer.
+    """
+
+    values: Function
+    shape: Triangle
+    fit: Fit
+    work: float
+
+
+class Bijection(NamedTuple):
+    """A layer whose ``forward`` gives the coordinates inside it, and then its log-determinant.
+
+    It may have the whole ``potential`` in its own coordinates, with the gradient.
+    """
+
+    forward: Function
+    inverse: Function
+    fit: Fit
+    work: float
+    potential: Function | None = None
+
+
 class Geometry(NamedTuple):
     """``values`` gives a matrix laid out as ``shape`` says; with no shape, a Hessian to soften.
 
-    If ``flat``, the values are those of a chart, and without them the metric is constant.
-    ``derivative`` is their pull-back, or for MMALA on a curved metric their push-forward.
+    ``derivative`` is their pull-back, or for MMALA their push-forward. A ``flat`` metric has none
+    of those, and is constant outside its ``layers``, of which the first lies next to the model.
+    ``structures`` names what they are for.
     """
 
     name: str
@@ -58,6 +85,8 @@ class Geometry(NamedTuple):
     fit: Fit = nothing_to_fit
     scale_sites: Sequence[str] = ()
     mass: Mass | None = None
+    layers: Sequence[Conditional | Bijection] = ()
+    structures: Sequence[str] = ()
 
 
 class Metric:
@@ -91,13 +120,10 @@ def check_size(name: str, target: Target, derivative: str, dense: bool) -> None:
         )
 
 
-def from_graph(
-    target: Target, values: Node, derivative: str, flat: bool = False
-) -> tuple[Function, Function | None]:
-    """A metric's values and their derivative. A ``flat`` one may be NaN at no cost but speed."""
+def from_graph(target: Target, values: Node, derivative: str) -> tuple[Function, Function | None]:
+    """A metric's values and their derivative."""
     position, values = target.position, views.flatten(values)
-    guarded = list if flat else with_strong_zeros
-    function = target.build([position], guarded([values]))
+    function = target.build([position], with_strong_zeros([values]))
     if derivative == "none":
         return function, None
     if derivative == "vjp":
@@ -106,7 +132,7 @@ def from_graph(
     else:
         given = variable("direction", (1, position.size))
         result = derivatives.jvp(values, position, given)
-    return function, target.build([position, given], guarded([result]))
+    return function, target.build([position, given], with_strong_zeros([result]))
 
 
 def from_live(

@@ -2,118 +2,144 @@
 
 It is the pull-back of a constant metric through x = P(a)⁻¹h(a) + L(a)⁻ᵀz, where P and h are the
 precision and the linear coefficient of a Gaussian approximation to the effects x given scales a.
+Layers inside that one make P sparse and precise, and one outside it serves scales that have scales.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch.distributions.transforms import identity_transform
 
-from ..compiler.ir import algebra, views
-from ..compiler.ir.algebra import release
-from ..compiler.ir.node import Node, ancestors, lift, number
-from ..compiler.ir.sparse_matrix import SparseMatrix, pick, place
-from ..compiler.passes.linearity import FIXED, LINEAR, degrees, exchange
-from ..compiler.passes.sparsity import TooDense
+from ..compiler.function import Parameters
+from ..compiler.ir.sparse_matrix import SparseMatrix
 from ..compiler.passes.work import estimate_work
-from ..engine.envelope import Envelope
 from ..target.target import Target
-from .approximation import Approximation, Term, term
-from .geometry import Geometry, Metric, from_graph
-from .information import Square, site_information
-from .precision import Linearised, envelope_of, gathered, linearise, stored
-from .split import Split, find_split
+from .conditional import GaussianConditional, Plan
+from .geometry import MAX_DENSE_SIZE, Bijection, Conditional, Geometry, Metric, thinned
+from .levels import relative_to_location, upper_level
+from .paths import centred_path
+from .recognition import recognised
+from .reparameterisation import Reparameterisation
+from .split import Split
+from .structure import Structure, read_structure
 
-# Couplings are dropped until a factorisation needs fewer multiplications than this many for each
-# nanosecond of a gradient, or than the minimum.
-_FILL_BUDGET, _MIN_FILL_BUDGET = 8.0, 50_000.0
-_MAX_PAIRS = 3e7
+DECOUPLED, PRIORS_ALONE = "hierarchical decoupled", "hierarchical priors"
 
-PRIORS_ALONE = "hierarchical priors"
+# Below the full chart, couplings are dropped until the factor takes no more than this many times
+# the potential's work or than the least budget, and this many more nanoseconds for each effect.
+_BUDGET, _LEAST_BUDGET, _ROW_BUDGET = 5.0, 8_000.0, 50.0
+# The full chart may take this many more, with which a run takes minutes.
+_FULL_BUDGET = 5e6
+# A user who names the metric gets the full chart if it takes up to this many potentials' work.
+_NAMED_BUDGET = 200.0
+# A layer's parameters are fitted to up to this many draws.
+_MAX_DRAWS = 160
 
 
-class Structure(NamedTuple):
-    """``priors`` pairs the energy of each latent site that has a rule with its first square."""
-
-    priors: list[tuple[Node, Square]]
-    factors: list[Node]
-    likelihoods: list[Node]
-    whole: Split
-    of_priors: Split
+def _fit(
+    layers: Sequence[Conditional | Bijection], draws: np.ndarray, rng: np.random.Generator
+) -> Parameters:
+    """The layers outside a conditional one read only the scales, which it leaves as they are."""
+    parameters: dict[str, np.ndarray] = {}
+    for layer in layers:
+        parameters |= layer.fit(draws, rng)
+        if isinstance(layer, Bijection) and layer is not layers[-1]:
+            draws = np.array([*map(layer.inverse.instance(), thinned(draws, _MAX_DRAWS))])
+    return parameters
 
 
 class Design(NamedTuple):
-    """A chart whose P and h are known as a graph, and so is its cost, but not yet compiled."""
+    """A chart whose layers are known as graphs, and so is its cost, but not yet compiled."""
 
     name: str
     target: Target
-    values: Node
-    shape: Envelope
-    approximation: Approximation
+    inner: list[Reparameterisation]
+    plan: Plan
+    outer: list[Reparameterisation]
+    priors: list[SparseMatrix]
     scale_sites: list[str]
 
     @property
     def work(self) -> float:
-        """Of P and h, and of their adjoint, which takes about half as much again."""
-        return 2.5 * estimate_work([self.values])
+        size = self.target.sites.size
+        return self.plan.work + sum(layer.work(size) for layer in self.inner + self.outer)
 
     def build(self) -> Geometry:
-        functions = from_graph(self.target, self.values, "vjp", flat=True)
-        fit = self.approximation.compile()
-        return Geometry(self.name, True, *functions, self.shape, fit, self.scale_sites)
-
-
-def read_structure(target: Target) -> Structure:
-    priors, owners, factors, likelihoods = [], [], [], []
-    for energy, site in target.trace.evaluation.factors:
-        node = target.trace.read(energy)
-        latent = site is not None and site["name"] in target.sites.by_name
-        squares = site_information(target, site) if site is not None and latent else None
-        if site is not None and squares:
-            priors.append((node, squares[0]))
-            owners.append(np.r_[target.sites.by_name[site["name"]].span])
-        # A `pyro.factor` has an empty value, and a site may observe what other latents give it.
-        elif (
-            site is None
-            or target.trace.recording.follows(site["value"])
-            or not torch.as_tensor(site["value"]).numel()
-        ):
-            factors.append(node)
-        else:
-            likelihoods.append(node)
-    splits = find_split(
-        target.position, [square for _, square in priors], owners, factors, likelihoods
-    )
-    return Structure(priors, factors, likelihoods, *splits)
+        inner, outer = ([x.build(self.target) for x in some] for some in (self.inner, self.outer))
+        layers: list[Conditional | Bijection] = [*inner, self.plan.build(self.target), *outer]
+        names = {*recognised(self.plan, self.priors), *(x.name for x in self.inner + self.outer)}
+        geometry = Geometry(self.name, True, fit=partial(_fit, layers), layers=layers)
+        return geometry._replace(scale_sites=self.scale_sites, structures=sorted(names))
 
 
 def _is_real(bijection: torch.distributions.Transform) -> bool:
     return getattr(bijection, "base_transform", bijection) == identity_transform
 
 
-def _decoupled(
-    whole: Linearised, approximation: Approximation, target: Target, offset: Node
-) -> Linearised:
-    """The term with only the diagonal of its curvature, and its slope at the effects' mean."""
-    (_, weight, pull), outer = whole.term, whole.outer
-    middle = target.position if whole.middle is None else whole.middle
-    centre, used = approximation.mean_of(middle), np.unique(outer.columns)
-    diagonal = place(outer.scale_rows(weight).values * outer.values, outer.columns, middle.size)
-    slope = outer.transposed.times(weight * outer.times(centre) + weight * offset - pull)
-    parts = (middle, diagonal, diagonal * centre - slope)
-    selection = SparseMatrix(
-        np.arange(len(used)), used, views.full(used.shape, 1.0), (len(used), middle.size)
-    )
-    return Linearised(Term(*(algebra.take(x, used) for x in parts)), selection, [], whole.inner)
+class Designer:
+    """Designs a model's charts. ``scale_sites`` names the scales, or is None to find them."""
 
+    def __init__(self, target: Target, scale_sites: Sequence[str] | None = None) -> None:
+        self._target, self._scale_sites = target, scale_sites
+        sites, bijections = target.sites, target.density.bijections
+        self._bounded = sites.mask(name for name in bijections if not _is_real(bijections[name]))
+        self._named = sites.mask(sites.checked(scale_sites or (), "scale_sites"))
+        self._written = read_structure(target)
+        self._conditionals: dict[bool, GaussianConditional] = {}
 
-def _obviously_fills(matrix: SparseMatrix, budget: float) -> bool:
-    thin = np.bincount(matrix.columns)[matrix.columns] <= matrix.shape[0] // 4
-    pairs = np.square(np.bincount(matrix.rows[thin]), dtype=float).sum()
-    return float(np.bincount(matrix.rows).max()) ** 3 / 6 > budget or pairs > _MAX_PAIRS
+    @property
+    def rungs(self) -> list[str]:
+        """The charts that the model's structure calls for, the fullest first."""
+        written, names = self._written, [Hierarchical.name, DECOUPLED, PRIORS_ALONE]
+        if written.whole.centred or written.has_dense_prior:
+            return names
+        return names[:2] if written.whole.multiplied or self._rewritten[0] else []
+
+    def _effects(self, split: Split) -> np.ndarray:
+        scales = split.scales if self._scale_sites is None else self._named
+        return ~scales & ~split.held & (split.carried | ~self._bounded)
+
+    @cached_property
+    def _rewritten(self) -> tuple[list[Reparameterisation], Structure]:
+        """The inner layers, and the graph in their coordinates."""
+        layers, structure = [], self._written
+        if found := relative_to_location(self._target, structure, self._effects(structure.whole)):
+            layers.append(found[0])
+            structure = found[1]
+        while found := centred_path(structure, self._effects(structure.whole) & ~self._bounded):
+            layers.append(found[0])
+            structure = found[1]
+        return layers, structure
+
+    def _budget(self, potentials: float, effects: np.ndarray) -> float:
+        assert self._target.energy is not None
+        work = max(potentials * estimate_work([self._target.energy]), _LEAST_BUDGET)
+        return work + _ROW_BUDGET * effects.sum()
+
+    def design(self, name: str, potentials: float | None = None) -> Design | None:
+        """None if there are no effects, or if the rung above is the same."""
+        (inner, structure), priors_alone = self._rewritten, name == PRIORS_ALONE
+        split = structure.of_priors if priors_alone else structure.whole
+        effects, target = self._effects(split), self._target
+        if priors_alone not in self._conditionals:
+            found = GaussianConditional(target, structure, effects, priors_alone)
+            self._conditionals[priors_alone] = found
+        conditional, budget = self._conditionals[priors_alone], self._budget(_BUDGET, effects)
+        if is_fixed := structure.has_dense_prior and not (split.scales | self._named).any():
+            budget = MAX_DENSE_SIZE**3 / 6  # it is factorised once a window
+        elif name == Hierarchical.name:
+            budget = self._budget(potentials, effects) if potentials else budget + _FULL_BUDGET
+        plan = conditional.plan(budget, is_fixed)
+        if plan is None or (name == DECOUPLED and not plan.dropped):
+            return None
+        outer = upper_level(target, structure, effects)
+        scales = target.sites.owning(split.scales if self._scale_sites is None else self._named)
+        layers = inner, plan, [outer] if outer else []
+        return Design(name, target, *layers, conditional.prior_triangles, scales)
 
 
 @dataclass(frozen=True)
@@ -128,83 +154,11 @@ class Hierarchical(Metric):
             names = [self.scale_sites] if isinstance(self.scale_sites, str) else self.scale_sites
             object.__setattr__(self, "scale_sites", tuple(names))
 
-    def _effects(self, target: Target, split: Split) -> np.ndarray:
-        sites, bijections = target.sites, target.density.bijections
-        scales = split.scales
-        if self.scale_sites is not None:
-            scales = sites.mask(sites.checked(self.scale_sites, "scale_sites"))
-        bounded = sites.mask(name for name in bijections if not _is_real(bijections[name]))
-        return ~scales & ~split.held & (split.carried | ~bounded)
-
     def build(self, target: Target, derivative: str) -> Geometry:
         if target.energy is None:
             raise ValueError(
                 f"metric='hierarchical' needs the model's graph, but {target.obstacle}. "
                 "Use metric='auto'"
             )
-        design = self.design(target, read_structure(target), priors_alone=False)
+        design = Designer(target, self.scale_sites).design(self.name, _NAMED_BUDGET)
         return design.build() if design else Geometry(self.name, flat=True)
-
-    def design(self, target: Target, structure: Structure, priors_alone: bool) -> Design | None:
-        """None if there are no effects.
-
-        With ``priors_alone``, the likelihood's part is held at its warm-up mean. Then no step
-        passes over the data a second time.
-        """
-        assert target.energy is not None
-        priors, factors, likelihoods, *splits = structure
-        split, others = splits[priors_alone], factors + likelihoods
-        position, effects = target.position, self._effects(target, split)
-        squares = release([lift(x) for _, square in priors for x in square[:2]])
-        degree, terms, rest = degrees(squares, position, effects), [], list(others)
-        for (energy, _), residual, weight in zip(priors, squares[::2], squares[1::2]):
-            if degree[residual] <= LINEAR and degree[weight] == FIXED:
-                terms.append(term(residual, weight))
-            else:
-                rest.append(energy)
-        approximation = Approximation(target, sum(rest, lift(0.0)), effects)
-        mean = approximation.mean_of(position) if priors_alone else position
-        elsewhere = set(ancestors(rest[len(others) :] + factors if priors_alone else []))
-        for each, origin in zip(approximation.terms, approximation.origins):
-            if priors_alone and origin not in elsewhere:
-                each = Term(*(exchange(x, position, ~effects, mean) for x in each))
-            terms.append(each)
-
-        parts = []
-        for each in gathered(terms, position, effects):
-            try:
-                parts.append(linearise(each, position, effects))
-            except TooDense:  # leaving a term out costs speed, never exactness
-                continue
-        parts = [part for part in parts if part.outer.rows.size]
-        if not parts:
-            return None
-
-        def offset(part: Linearised) -> Node:
-            return exchange(part.term.residual, position, effects, views.full(position.shape, 0.0))
-
-        budget = max(_FILL_BUDGET * 2 * estimate_work([target.energy]), _MIN_FILL_BUDGET)
-        for i, part in enumerate(parts):
-            if _obviously_fills(part.outer, budget):
-                parts[i] = _decoupled(part, approximation, target, offset(part))
-        triangles = [part.lower_triangle() for part in parts]
-        columns = np.unique(np.concatenate([triangle.rows for triangle in triangles]))
-        shape = envelope_of(triangles, columns)
-        for i in np.argsort([-(x.rows != x.columns).sum() for x in triangles], kind="stable"):
-            if shape.factorisation_work <= budget + 50 * len(columns):
-                break
-            parts[i] = _decoupled(parts[i], approximation, target, offset(parts[i]))
-            triangles[i] = parts[i].lower_triangle()
-            shape = envelope_of(triangles, columns)
-
-        linear = algebra.take(-approximation.slope, shape.order)
-        for part in parts:
-            for scale, force in ((1.0, part.term.pull), (-part.term.weight, offset(part))):
-                if number(algebra.split_scalar(force)[1]) != 0:
-                    linear = linear + pick(part.pull_back(scale * force), shape.order)
-        values = algebra.join([stored(triangles, shape), linear])
-        if split.held.any():
-            values = exchange(values, position, split.held, mean)
-        scales = target.sites.owning(split.scales) if self.scale_sites is None else self.scale_sites
-        name = PRIORS_ALONE if priors_alone else self.name
-        return Design(name, target, values, shape, approximation, list(scales))

@@ -1,10 +1,15 @@
 """An order of the coordinates under which a sparse matrix has a small envelope."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
 from ..compiler.passes.sparsity import Pattern
 from ..engine.envelope import Envelope
+
+# A hub has more neighbours than this times the root of their number, or than half of them.
+_HUB = 10.0
 
 
 def _first_entries(pattern: Pattern, order: np.ndarray) -> np.ndarray:
@@ -27,8 +32,25 @@ def _nested(pattern: Pattern) -> np.ndarray:
     return np.lexsort(keys)
 
 
+def hubs_last(pattern: Pattern, arrange: Callable[[Pattern], np.ndarray]) -> np.ndarray:
+    """The other coordinates come in the order that ``arrange`` gives them."""
+    degrees, size = np.diff(pattern.indptr), pattern.shape[0]
+    is_hub = degrees > min(_HUB * size**0.5, size / 2)
+    rest, hubs = np.flatnonzero(~is_hub), np.flatnonzero(is_hub)
+    rest = rest[arrange(pattern[rest][:, rest])] if len(rest) else rest
+    return np.append(rest, hubs[np.argsort(degrees[hubs], kind="stable")])
+
+
+def _banded(pattern: Pattern) -> np.ndarray:
+    """Those with no neighbours come first."""
+    order = reverse_cuthill_mckee(pattern, True)
+    return order[np.argsort(np.diff(pattern.indptr)[order] > 1, kind="stable")]
+
+
 def best_envelope(pattern: Pattern, columns: np.ndarray) -> Envelope:
     """For a symmetric pattern with a full diagonal, whose i-th row is coordinate ``columns[i]``."""
-    orders = [np.arange(len(columns)), _nested(pattern), reverse_cuthill_mckee(pattern, True)]
+    orders = [np.arange(len(columns))]
+    if len(columns) < pattern.nnz < len(columns) ** 2:
+        orders += [_nested(pattern), hubs_last(pattern, _banded)]
     shapes = [Envelope.of(_first_entries(pattern, order), columns[order]) for order in orders]
-    return min(shapes, key=lambda shape: shape.factorisation_work)
+    return min(shapes, key=lambda shape: shape.work)

@@ -7,11 +7,12 @@ import numpy as np
 
 from ..compiler.ir import algebra, views
 from ..compiler.ir.algebra import release
-from ..compiler.ir.node import Node
+from ..compiler.ir.node import ARGUMENT, Node, ancestors
 from ..compiler.ir.sparse_matrix import SparseMatrix, gram, place, product
 from ..compiler.passes.linearity import FIXED, coordinates, degrees, frontier, through_frontier
-from ..compiler.passes.sparsity import jacobian, pattern_of
+from ..compiler.passes.sparsity import Pattern, jacobian, pattern_of
 from ..engine.envelope import Envelope
+from ..engine.triangle import Triangle
 from .approximation import Term
 from .ordering import best_envelope
 
@@ -23,7 +24,7 @@ _FEW = 6
 class Linearised(NamedTuple):
     """A term whose Jacobian is ``outer @ inner``, through the vector ``middle``.
 
-    ``outer`` is constant and ``middle`` short where there is an ``inner``, as in X (τ z). Then
+    ``outer`` is constant where there is an ``inner``, as in X (τ z). Then
     outerᵀ W outer need not be computed again when only τ changes. Each of the ``spans`` holds
     the columns of ``outer`` that belong to one array.
     """
@@ -67,7 +68,8 @@ def linearise(term: Term, position: Node, chosen: np.ndarray) -> Linearised:
     parts = frontier(residual, position, degree)
     middle = algebra.join(parts)
     plain = all(coordinates(part, position) is not None for part in parts)
-    if plain or 2 * middle.size > residual.size:
+    mixes = any(node.op == "matmul" for node in ancestors([residual], parts) if node not in parts)
+    if plain or (2 * middle.size > residual.size and not mixes):
         return Linearised(term, _released(jacobian(residual, position, columns)), [columns])
     every = np.arange(middle.size)
     outer = jacobian(*through_frontier(residual, parts, degree), every)
@@ -79,22 +81,31 @@ def _released(matrix: SparseMatrix) -> SparseMatrix:
     return matrix._replace(values=release([matrix.values])[0])
 
 
-def envelope_of(triangles: Sequence[SparseMatrix], columns: np.ndarray) -> Envelope:
-    """The envelope of the sum of these lower triangles, within the sorted ``columns``."""
+def pattern_within(triangles: Sequence[SparseMatrix], columns: np.ndarray) -> Pattern:
+    """That of the sum of these lower triangles and its diagonal, within the sorted ``columns``."""
     every = np.arange(len(columns))
     rows = np.concatenate([every, *(np.searchsorted(columns, x.rows) for x in triangles)])
     others = np.concatenate([every, *(np.searchsorted(columns, x.columns) for x in triangles)])
-    pattern = pattern_of(np.append(rows, others), np.append(others, rows), (len(every),) * 2)
-    return best_envelope(pattern, columns)
+    lower = pattern_of(rows, others, (len(every),) * 2)
+    return Pattern(lower + lower.T)
 
 
-def stored(triangles: Sequence[SparseMatrix], shape: Envelope) -> Node:
-    """The sum's entries, as the envelope stores them."""
+def envelope_of(triangles: Sequence[SparseMatrix], columns: np.ndarray) -> Envelope:
+    return best_envelope(pattern_within(triangles, columns), columns)
+
+
+def stored(triangles: Sequence[SparseMatrix], shape: Triangle) -> Node:
+    """The sum's entries, as the shape stores them."""
     rank = np.zeros(shape.order.max() + 1, np.int64)
     rank[shape.order] = np.arange(shape.size)
-    total = views.full((shape.entries,), 0.0)
+    wholes, values, tables = [], [], [np.zeros(0, np.int64)]
     for part in triangles:
         rows, columns = rank[part.rows], rank[part.columns]
         slots = shape.slots(np.maximum(rows, columns), np.minimum(rows, columns))
-        total = total + place(part.values, slots, shape.entries)
-    return total
+        if part.values.stage < ARGUMENT or _SHORT * len(slots) >= shape.entries:
+            wholes.append(place(part.values, slots, shape.entries))
+        else:  # these share one pass over the entries
+            values.append(part.values)
+            tables.append(slots)
+    wholes.append(algebra.scatter(algebra.join(values), np.concatenate(tables), (shape.entries,)))
+    return sum(sorted(wholes, key=lambda node: node.stage), views.full((shape.entries,), 0.0))

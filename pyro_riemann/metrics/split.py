@@ -6,14 +6,13 @@ squares of such things, and a *coefficient* that depends on others: τ·z, (θ -
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler.ir.node import Node, ancestors, lift, number
+from ..compiler.ir.node import Node, ancestors, number
 from ..compiler.ir.ops import FLAT, linear_arguments
 from ..compiler.passes.linearity import LINEAR, coordinates, degrees
-from .information import Square
 
 
 class _Role(NamedTuple):
@@ -79,7 +78,9 @@ class _Search:
         for arg in args:
             depends |= arg.depends
         data = any(not x.stage and number(x) is None for x in node.args)
-        if node.op in ("mul", "matmul", "solve") and args[0].depends and args[1].depends:
+        if node.op == "mul" and args[0][:2] == args[1][:2] == (depends, depends):
+            carried = depends  # a quadratic form
+        elif node.op in ("mul", "matmul", "solve") and args[0].depends and args[1].depends:
             larger = (
                 node.op == "solve" or args[1].carried.bit_count() >= args[0].carried.bit_count()
             )
@@ -95,29 +96,27 @@ class _Search:
 
 def find_split(
     position: Node,
-    priors: Sequence[Square],
-    owners: Sequence[np.ndarray],
+    priors: Sequence[Sequence[Any]],
     factors: Sequence[Node],
     likelihoods: Sequence[Node],
 ) -> tuple[Split, Split]:
     """The split for all products, and that for those in the priors.
 
-    ``owners`` holds each prior's own coordinates.
-
+    Each of the ``priors`` is a residual, its weight and its site's coordinates.
     ``factors`` are parts of the potential that may be priors; ``likelihoods`` are not.
     """
     search = _Search(position)
     search.visit(likelihoods, "likelihood")
-    search.visit([*factors, *(lift(x) for square in priors for x in square[:2])], "prior")
+    search.visit([*factors, *(x for square in priors for x in square[:2])], "prior")
     for residual, weight, _ in priors:
-        gap, precision = search.roles[residual], search.roles[lift(weight)]
+        gap, precision = search.roles[residual], search.roles[weight]
         search.multiply(gap._replace(residual=False), precision._replace(prediction=False), "prior")
     # A location that bends with other latents makes a banana, which the chart straightens too.
-    degree = degrees([x.residual for x in priors], position, np.ones(position.size, bool))
+    degree = degrees([residual for residual, *_ in priors], position, np.ones(position.size, bool))
     bent = [
-        ((search.roles[square.residual].depends & ~_bits(own), "prior"), _bits(own))
-        for square, own in zip(priors, owners)
-        if degree[square.residual] > LINEAR
+        ((search.roles[residual].depends & ~_bits(own), "prior"), _bits(own))
+        for residual, _, own in priors
+        if degree[residual] > LINEAR
     ]
     products = sorted(search.products.items(), key=lambda item: -item[1].bit_count()) + bent
     whole = _choose(products, position.size)

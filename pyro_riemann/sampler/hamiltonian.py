@@ -1,5 +1,6 @@
 """One chain's copy of a potential and a metric, wired into the engine."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from ..engine.eigen import Eigensolver
 from ..engine.native import Call, load
 from ..engine.spectral import Spectral
 from ..engine.state import Point, System
-from ..metrics.geometry import Geometry
+from ..metrics.geometry import Conditional, Geometry
 from ..transforms.hierarchical import Chart
+from ..transforms.mapped import Mapped
+from ..transforms.transform import Transform, call_of
 from .model import CompiledModel
 from .parameters import Transforms
 
@@ -38,7 +41,7 @@ class Hamiltonian:
         instance = function.instance(self._flag)
         self.instances.append(instance)
         self.work += function.work
-        return Call(address=instance.address, frame=instance.frame)
+        return call_of(instance)
 
     def set_potential(self, potential: Function) -> None:
         """Follow another density under the same metric."""
@@ -64,7 +67,7 @@ class Hamiltonian:
 
 
 class Euclidean(Hamiltonian):
-    """A constant metric, in coordinates that fitted maps and perhaps a ``chart`` have changed."""
+    """A constant metric, in coordinates that fitted maps and a chart's ``layers`` have changed."""
 
     system: flat.Flat
 
@@ -93,15 +96,27 @@ class Euclidean(Hamiltonian):
             self.system.is_fixed = True
             _, self.system.shape, self.system.factor = geometry.mass
             self.work += geometry.mass.shape.entries / 2
-        self.chart = None
-        if geometry.shape is not None:
-            calls = self._potential, self._call(geometry.values), self._call(geometry.derivative)
-            self.chart = Chart(size, geometry.shape, *calls)
-            self.system.target = self.chart.charted
-            self.work += Chart.work(geometry.shape)
+        self._parameters: Parameters | None = None
+        self.layers: list[Transform] = []
+        for layer in geometry.layers:
+            kind: Any = Chart if isinstance(layer, Conditional) else Mapped
+            self.layers.append(kind(layer, size, self.system.target, flag))
+            self.system.target, self.work = self.layers[-1].potential, self.work + layer.work
+
+    def set_parameters(self, parameters: Parameters) -> None:
+        super().set_parameters(parameters)
+        for layer in self.layers:
+            layer.set(parameters)
+
+    def set_potential(self, potential: Function) -> None:
+        super().set_potential(potential)
+        for layer in self.layers:
+            layer.follow_potential()
 
     def set_transforms(self, transforms: Transforms) -> None:
-        super().set_transforms(transforms)
+        if transforms.parameters is not self._parameters:
+            self._parameters = transforms.parameters
+            super().set_transforms(transforms)
         self._affine, self._skew = transforms.affine, transforms.skew
         for name, array in (self._affine._asdict() | self._skew._asdict()).items():
             setattr(self.system, name, array)
@@ -116,13 +131,13 @@ class Euclidean(Hamiltonian):
         self.system.step = halving.step.address if max_halvings else self.system.whole_step
 
     def charted(self, draws: np.ndarray) -> np.ndarray:
-        return np.array(draws) if self.chart is None else self.chart.inverse(draws)
+        return reduce(lambda points, layer: layer.inverse(points), self.layers, np.array(draws))
 
-    def evaluate(self, points: np.ndarray) -> np.ndarray:
+    def evaluate(self, points: np.ndarray, potential: Call | None = None) -> np.ndarray:
         """The potential and the gradient at each row, which becomes the draw that it stands for."""
         count, size = points.shape
         out = np.empty((count, size + 1))
-        flat.gradients(self.system.target, points, out, count, size)
+        flat.gradients(potential or self.system.target, points, out, count, size)
         self._flag.check()
         return out
 

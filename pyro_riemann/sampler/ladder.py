@@ -2,18 +2,14 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, partial
 
 from ..compiler.ir.node import ancestors
 from ..metrics import NAMED, Constant, Hierarchical
 from ..metrics.geometry import Geometry
-from ..metrics.hierarchical import PRIORS_ALONE, Design, Structure, read_structure
+from ..metrics.hierarchical import DECOUPLED, PRIORS_ALONE, Design, Designer
 from ..target.target import Target
-from ..transforms.hierarchical import Chart
 from .settings import SamplerSettings
-
-T = TypeVar("T")
 
 
 class Ladder:
@@ -25,7 +21,7 @@ class Ladder:
         self._designs: dict[str, Design | None] = {}
         self.geometries: dict[str, Geometry | None] = {}
 
-    def _attempt(self, name: str, build: Callable[[], T]) -> T | None:
+    def _attempt[T](self, name: str, build: Callable[[], T]) -> T | None:
         try:
             return build()
         except Exception as error:
@@ -33,18 +29,15 @@ class Ladder:
             return None
 
     @cached_property
-    def _structure(self) -> Structure | None:
+    def _designer(self) -> Designer | None:
         if self._target.energy is None:
             return None
-        return self._attempt(Hierarchical.name, lambda: read_structure(self._target))
+        return self._attempt(Hierarchical.name, lambda: Designer(self._target))
 
     @cached_property
     def charts(self) -> list[str]:
         """Those that the model's structure calls for, the fullest first."""
-        if self._structure is None:
-            return []
-        split = self._structure.whole
-        return [Hierarchical.name, PRIORS_ALONE][: 2 if split.centred else int(split.multiplied)]
+        return self._designer.rungs if self._designer else []
 
     @cached_property
     def implicit(self) -> list[str]:
@@ -61,14 +54,12 @@ class Ladder:
 
     def _design(self, name: str) -> Design | None:
         if name not in self._designs:
-            structure, design = self._structure, Hierarchical().design
-            assert structure is not None
-            found = self._attempt(
-                name, lambda: design(self._target, structure, name == PRIORS_ALONE)
-            )
-            self._designs[name] = found
+            assert self._designer is not None
+            self._designs[name] = found = self._attempt(name, partial(self._designer.design, name))
             if found is None:
-                self.obstacles.setdefault(name, "it has no effects to standardise")
+                self.obstacles.setdefault(
+                    name, "it has no effects to standardise, or none of its own"
+                )
         return self._designs[name]
 
     def step_work(self, name: str) -> float:
@@ -78,7 +69,7 @@ class Ladder:
         design = self._design(name)
         if design is None or name in self.obstacles:
             return math.inf
-        return self.gradient_work + design.work + Chart.work(design.shape)
+        return self.gradient_work + design.work
 
     @cached_property
     def first(self) -> str:
@@ -86,6 +77,7 @@ class Ladder:
         options = self._settings.options
         gradients = {
             Hierarchical.name: options.affordable_gradients,
+            DECOUPLED: options.affordable_gradients,
             PRIORS_ALONE: options.affordable_gradients_for_priors,
         }
         affordable = (

@@ -57,17 +57,17 @@ class CompiledModel:
         self._stopwatch = stopwatch
         self.blocks = self._blocks()
 
-    def inherit(self, other: "CompiledModel") -> None:
+    def inherit(self, other: CompiledModel) -> None:
         """Take over what was compiled for the same graph. A user's metric may have changed."""
         if self.target.inherit(other.target) and not isinstance(self.settings.metric, Custom):
             self.take_metrics(other)
 
-    def take_metrics(self, other: "CompiledModel") -> None:
+    def take_metrics(self, other: CompiledModel) -> None:
         """Any metric is valid for any density over the same coordinates."""
         if "first" in vars(other):
             self.ladder, self.first = other.ladder, other.first
 
-    def distrusting(self, distrust: Distrust) -> "CompiledModel":
+    def distrusting(self, distrust: Distrust) -> CompiledModel:
         """The same run on the live model."""
         old = self.target
         with self._stopwatch.running():

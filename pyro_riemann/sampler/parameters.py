@@ -24,7 +24,7 @@ class Transforms(NamedTuple):
     log_mass: float = math.nan
 
     @classmethod
-    def plain(cls, parameters: Parameters, size: int) -> "Transforms":
+    def plain(cls, parameters: Parameters, size: int) -> Transforms:
         return cls(parameters, Affine.diagonal(np.zeros(size), np.ones(size)))
 
 

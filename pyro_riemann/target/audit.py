@@ -69,7 +69,7 @@ class Extent:
         """Some of the draws, the last one first."""
         return list(self.draws[::-_SPACING])
 
-    def exceeds(self, other: "Extent") -> bool:
+    def exceeds(self, other: Extent) -> bool:
         margin = _MARGIN * (other.high - other.low).clip(0)
         return bool(
             (self.low < other.low - margin).any() or (self.high > other.high + margin).any()
@@ -92,7 +92,7 @@ class Audit:
         self.is_possible = True
         self.surroundings: Callable[[], AbstractContextManager[None]] = nullcontext
 
-    def continue_from(self, other: "Audit") -> None:
+    def continue_from(self, other: Audit) -> None:
         """Go on from the checks of an earlier chain of the same run, if it had the same code."""
         if other._function is self._function:
             self._checked, self._stages = other._checked, other._stages

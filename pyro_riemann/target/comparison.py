@@ -112,7 +112,7 @@ def has_torchs_gradient(model: LiveModel, potential: Instance, point: np.ndarray
     try:
         with own_random_numbers():
             theirs = model.guarded(model.gradient, torch.tensor(point, device="cpu"))
-    except (RuntimeError, ValueError):
+    except RuntimeError, ValueError:
         return False
     if theirs is None:
         return False

@@ -106,7 +106,7 @@ def _is_continuous_latent(site: Message) -> bool:
 class _Assign(Messenger):
     """Gives each latent site its value, through the bijection onto its support as it is now."""
 
-    def __init__(self, density: "ModelDensity", values: Mapping[str, Tensor], constrained: Any):
+    def __init__(self, density: ModelDensity, values: Mapping[str, Tensor], constrained: Any):
         super().__init__()
         self._density, self._values, self._constrained = density, values, constrained
         self.unconstrained: dict[str, Tensor] = {}

@@ -23,7 +23,7 @@ class Fingerprint(NamedTuple):
     constants: np.ndarray
 
     @classmethod
-    def of(cls, target: Target) -> "Fingerprint":
+    def of(cls, target: Target) -> Fingerprint:
         trace, rng = target.trace, np.random.default_rng(0)
         exact = trace.literal is not None and trace.obstacle is None and target.distrust is None
         factors = [np.zeros(0)]
@@ -40,7 +40,7 @@ class Fingerprint(NamedTuple):
             np.array(sums),
         )
 
-    def matches(self, other: "Fingerprint", same_machine: bool) -> bool:
+    def matches(self, other: Fingerprint, same_machine: bool) -> bool:
         share = _SAME_MACHINE if same_machine else _OTHER_MACHINE
         pairs = [(self.factors, other.factors), (self.constants, other.constants)]
         return (self.ops == other.ops or not same_machine) and all(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +20,6 @@ from .density import Density, Evaluation
 from .isolation import isolated, own_random_numbers
 from .sites import Sites
 from .trace import Trace
-
-T = TypeVar("T")
 
 # The relative step of a central difference, near the cube root of the precision of each dtype.
 _STEPS = {True: 1e-6, False: 3e-3}
@@ -46,7 +44,7 @@ class LiveModel:
         for name, bijection in density.bijections.items():
             self._precise[sites.by_name[name].span] = precise_range(bijection)
 
-    def guarded(self, function: Callable[..., T], *args: Any) -> T | None:
+    def guarded[T](self, function: Callable[..., T], *args: Any) -> T | None:
         """Call a function that runs the user's code."""
         try:
             with isolated(self.density.dtype):
@@ -66,7 +64,7 @@ class LiveModel:
         values = self.sites.for_model(position, padding)
         return self.density.evaluate(values, left_out=self.sites.left_out)
 
-    def at(
+    def at[T](
         self, position: np.ndarray | Tensor, read: Callable[[Evaluation], T], padding: float = 0.0
     ) -> T | None:
         """What ``read`` takes from one run of the model."""
@@ -78,7 +76,7 @@ class LiveModel:
 
         return self.guarded(run)
 
-    def observed(
+    def observed[T](
         self, position: np.ndarray | Tensor, read: Callable[[Evaluation], T], padding: float = 0.0
     ) -> T | None:
         """The same for a check, which uses up no random numbers, and may go where values saturate.

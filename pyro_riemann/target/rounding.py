@@ -56,7 +56,7 @@ def rounding_errors(model: LiveModel, point: np.ndarray, usual: np.ndarray) -> n
         try:
             with own_random_numbers():
                 values = model.guarded(shaken)
-        except (ValueError, IndexError, AssertionError):  # a shaken value has left its range
+        except ValueError, IndexError, AssertionError:  # a shaken value has left its range
             values = None
         known = values is not None and values.shape == usual.shape
         with np.errstate(invalid="ignore"):

@@ -99,7 +99,7 @@ class Sites:
             parts.append(site.coordinates(value))
         return torch.cat(parts)
 
-    def convert(self, flat: np.ndarray, source: "Sites") -> np.ndarray:
+    def convert(self, flat: np.ndarray, source: Sites) -> np.ndarray:
         """A position in the coordinates of the same sites with other entries left out."""
         return self.join(source.split(torch.from_numpy(flat)), "a position").numpy()
 

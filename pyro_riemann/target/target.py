@@ -13,7 +13,7 @@ from torch.distributions.transforms import identity_transform
 from ..compiler.function import Function, build
 from ..compiler.ir.foreign import Untraceable
 from ..compiler.ir.loop import is_adaptive
-from ..compiler.ir.node import Node
+from ..compiler.ir.node import SEED, Node, constant, variable
 from ..compiler.passes import derivatives
 from ..compiler.passes.eigenvectors import native_eigenvectors
 from ..compiler.passes.least_squares import shorten_sums
@@ -47,7 +47,7 @@ class Distrust(NamedTuple):
     left_out: Mapping[str, np.ndarray]
     dependent: frozenset[str]
 
-    def has_layout_of(self, other: "Distrust") -> bool:
+    def has_layout_of(self, other: Distrust) -> bool:
         return self.left_out.keys() == other.left_out.keys() and self.dependent == other.dependent
 
 
@@ -147,7 +147,7 @@ class Target:
         """Whether it is compiled, and ``energy`` holds everywhere: the model never runs for it."""
         return self.compiled and self.paths is None
 
-    def inherit(self, other: "Target") -> bool:
+    def inherit(self, other: Target) -> bool:
         """Take over the other's machine code, if it serves here too, and say whether it does."""
         layouts = ([site[:4] for site in x.sites] for x in (self, other))
         same = self.energy is other.energy and next(layouts) == next(layouts)
@@ -165,6 +165,16 @@ class Target:
 
     def build(self, arguments: Sequence[Node], outputs: Sequence[Node]) -> Function:
         return build(arguments, outputs, self.compile)
+
+    def build_with_adjoint(self, values: Node, subtracted: Node | None = None) -> Function:
+        """A function of the position, whose adjoint takes a seed for its ``values``.
+
+        One more number may follow them, whose gradient the adjoint subtracts.
+        """
+        outputs = roll([values] if subtracted is None else [values, subtracted])
+        seed, position = variable("cotangent", values.shape, SEED), self.position
+        (pulled,) = derivatives.pulled_back(outputs, [seed, constant(-1.0)], [position])
+        return build([position, seed], outputs, self.compile, pulled)
 
     def is_precise(self, point: np.ndarray) -> bool:
         return is_precise(self.model, point)
@@ -203,6 +213,14 @@ class Target:
             self.obstacle = str(reason)
             return None
 
+    def _with_gradient(self, energy: Node) -> list[Node]:
+        slope = derivatives.gradient(energy, self.position)
+        return [energy, *with_strong_zeros([slope], [energy])]
+
+    def potential_of(self, energy: Node) -> Function:
+        """Another form of the energy, and its gradient."""
+        return self.build([self.position], self._with_gradient(_shortened(energy, self.position)))
+
     @cached_property
     def value(self) -> Function:
         return self._compile(lambda energy: [energy], self.live_value) or self.live_value
@@ -212,11 +230,8 @@ class Target:
         """The value and then the gradient, from the fastest route whose gradient is right."""
         position, size, model = self.position, 1 + self.sites.size, self.model
 
-        def with_gradient(energy: Node) -> list[Node]:
-            return [energy, *with_strong_zeros([derivatives.gradient(energy, position)], [energy])]
-
         live = model.callback([position], size, model.gradient)
-        function, self.gradient_is_exact = self._compile(with_gradient, live), True
+        function, self.gradient_is_exact = self._compile(self._with_gradient, live), True
         if function is not None:
             # Differences see an adaptive solve's step sizes change. Its audit in warm-up must do.
             if is_adaptive(self.fast_energy) or has_gradient(

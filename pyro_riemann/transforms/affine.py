@@ -17,10 +17,10 @@ class Affine(NamedTuple):
     stretch: np.ndarray
 
     @classmethod
-    def diagonal(cls, centre: np.ndarray, scale: np.ndarray) -> "Affine":
+    def diagonal(cls, centre: np.ndarray, scale: np.ndarray) -> Affine:
         return cls(centre, scale, np.zeros((0, len(scale))), np.zeros(0))
 
-    def with_variances(self, variances: np.ndarray, directions: np.ndarray) -> "Affine":
+    def with_variances(self, variances: np.ndarray, directions: np.ndarray) -> Affine:
         return self._replace(
             directions=np.ascontiguousarray(directions), stretch=np.sqrt(variances) - 1
         )

@@ -1,44 +1,40 @@
 """The chart x = P(a)⁻¹h(a) + L(a)⁻ᵀz, which standardises the effects x given the scales a.
 
-Its P and h are compiled functions, whose parameters the metric's own ``fit`` supplies.
+Its P and h are a compiled function, whose parameters the metric's own ``fit`` supplies.
 """
 
 import numpy as np
 
+from ..compiler.function import Flag, Parameters
 from ..engine import chart
-from ..engine.envelope import Envelope
 from ..engine.native import Call, load
+from ..metrics.geometry import Conditional
+from .transform import Transform, call_of
 
-# Counted nanoseconds for a multiplication, for an entry, and for one that waits on those before it.
-_PRODUCT_WORK, _ENTRY_WORK, _WAITING_WORK = 0.55, 1.4, 11.0
 
-
-class Chart:
-    """``charted`` is the potential in the chart's coordinates. It maps its argument forward."""
-
-    def __init__(
-        self, size: int, shape: Envelope, potential: Call, conditional: Call, vjp: Call
-    ) -> None:
-        self.shape = shape
+class Chart(Transform):
+    def __init__(self, layer: Conditional, size: int, potential: Call, flag: Flag) -> None:
+        self.shape = shape = layer.shape
+        self.conditional = layer.values.instance(flag)
         self._native = chart.Chart(
             size=size,
             potential=potential,
-            conditional=conditional,
-            pullback=vjp,
+            conditional=call_of(self.conditional),
+            pullback=call_of(self.conditional.adjoint),
+            is_fixed=self.conditional.adjoint is None,
+            is_stale=True,
             shape=shape,
-            **{name: np.zeros(shape.entries + shape.size) for name in ("factor", "adjoint")},
-            **{name: np.zeros(size) for name in ("effects", "slope", "correction")},
+            operate=shape.routine.address,
+            factor=np.zeros(shape.entries + shape.size + shape.spare),
+            adjoint=np.zeros(shape.entries + shape.size),
+            **{name: np.zeros(2 * size) for name in ("effects", "slope", "correction")},
         )
         load(chart.invert)
-        self.charted = Call(address=chart.potential.address, frame=self._native)
+        self.potential = Call(address=chart.potential.address, frame=self._native)
 
-    @staticmethod
-    def work(shape: Envelope) -> float:
-        """Of the factorisation, the solves and their adjoints in one step."""
-        rows = np.arange(shape.leading, shape.size)
-        waiting = len(rows) + (rows - np.maximum(shape.first[rows], shape.leading)).sum()
-        entries = _ENTRY_WORK * shape.entries + _WAITING_WORK * (shape.size + waiting)
-        return float(_PRODUCT_WORK * shape.factorisation_work + entries)
+    def set(self, parameters: Parameters) -> None:
+        self.conditional.set(parameters)
+        self._native.is_stale = True
 
     def inverse(self, draws: np.ndarray) -> np.ndarray:
         points = np.array(draws)

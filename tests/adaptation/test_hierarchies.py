@@ -106,7 +106,8 @@ def test_crossed_groups_drop_couplings_rather_than_fill_in():
     y = 0.4 * torch.randn(400)[first] + 0.3 * torch.randn(400)[second] + torch.randn(3000)
     kernel = RMHMC(crossed)
     scales = run(kernel, 500, first, second, y).get_samples()["scales"]
-    assert kernel.compiled_model.geometry("hierarchical").shape.entries == 800
+    (layer,) = kernel.compiled_model.geometry("hierarchical decoupled").layers
+    assert layer.shape.entries == 800
     assert ((scales.mean(0) - torch.tensor([0.4, 0.3])).abs() < 4 * scales.std(0)).all()
 
 

@@ -9,7 +9,7 @@ import torch
 from examples import eight_schools
 from pyro_riemann import RMHMC, ParallelMCMC
 from pyro_riemann.compiler.passes.work import estimate_work
-from pyro_riemann.metrics.hierarchical import Design, Hierarchical, read_structure
+from pyro_riemann.metrics.hierarchical import DECOUPLED, PRIORS_ALONE, Design, Designer
 from pyro_riemann.transforms import affine
 from tests.kernels.monte_carlo import assert_mean, assert_moments
 from tests.kernels.runs import diagnostic, may_warn_of_failures, run
@@ -18,7 +18,7 @@ from .test_pilot import with_options
 
 
 @may_warn_of_failures
-@pytest.mark.parametrize("part", [(Design, "build"), (Hierarchical, "design")], ids=str)
+@pytest.mark.parametrize("part", [(Design, "build"), (Designer, "design")], ids=str)
 def test_a_chart_that_cannot_be_built_is_skipped_with_its_reason(part, monkeypatch):
     def broken(*_):
         raise KeyError("no such node")
@@ -48,11 +48,13 @@ def test_a_chart_that_no_trial_could_repay_is_never_compiled():
     def model():
         scale = pyro.sample("scale", dist.LogNormal(-3.0, 0.1))
         steps = scale * pyro.sample("z", dist.Normal(torch.zeros(200), 1.0).to_event(1))
-        pyro.sample("y", dist.Normal(steps.cumsum(0), 3.0).to_event(1), obs=times)
+        pyro.sample(
+            "y", dist.Normal(torch.ones(200, 200).tril() @ steps, 3.0).to_event(1), obs=times
+        )
 
     kernel = RMHMC(model)
     mcmc = run(kernel, 10, warmup=1000)
-    assert diagnostic(mcmc, "metric") == "constant"
+    assert diagnostic(mcmc, "metric") == DECOUPLED
     assert "gradients' work" in diagnostic(mcmc, "metrics left")["hierarchical"]
     assert "hierarchical" not in kernel.compiled_model.ladder.geometries
 
@@ -65,16 +67,14 @@ def grouped(rows):
 
 
 def test_the_chart_for_the_priors_costs_the_same_for_any_number_of_rows():
-    def work(rows, priors_alone):
+    def work(rows, name):
         kernel = RMHMC(grouped)
         kernel.setup(0, rows)
         target = kernel.compiled_model.target
-        return estimate_work(
-            [Hierarchical().design(target, read_structure(target), priors_alone).values]
-        )
+        return estimate_work([Designer(target).design(name).plan.values])
 
-    assert work(5000, True) == work(50, True)
-    assert work(5000, False) > 10 * work(50, False)
+    assert work(5000, PRIORS_ALONE) == work(50, PRIORS_ALONE)
+    assert work(5000, "hierarchical") > 10 * work(50, "hierarchical")
 
 
 def test_a_saturating_term_beside_scaled_effects_gets_a_chart():
@@ -146,7 +146,7 @@ def test_the_chart_for_the_priors_leaves_out_what_only_the_likelihood_scales(fam
     kernel = RMHMC(model)
     kernel.setup(0)
     target = kernel.compiled_model.target
-    order = Hierarchical().design(target, read_structure(target), True).shape.order
+    order = Designer(target).design(PRIORS_ALONE).plan.shape.order
     assert target.sites.owning(np.isin(np.arange(40), order)) == ["base", "centred"]
 
 

@@ -64,7 +64,8 @@ def lsat(data: Data) -> None:
     answers = np.repeat(data["response"], np.diff(data["culm"], prepend=0), 0)
     alpha, beta = pm.Normal("alpha", 0.0, 100.0, shape=data["T"]), pm.HalfNormal("beta", 100.0)
     theta = pm.Normal("theta", shape=data["N"])
-    pm.Bernoulli("r", logit_p=beta * theta[:, None] - alpha, observed=answers)
+    logits = beta * theta[:, None] - alpha
+    pm.Potential("r", answers * logits - pt.softplus(logits))
 
 
 def irt_2pl(data: Data) -> None:

@@ -11,12 +11,11 @@ from ..ir.strides import Layout, Shape, compose, merge_axes
 
 # Inner loops this short are written out, so that LLVM vectorises the loop around them.
 UNROLLED = 4
-# A loop this short gets one masked copy of its body, which compiles sooner and runs as fast.
+# A loop this short is not interleaved, which compiles sooner and runs as fast.
 _SHORT_LOOP = 256
 LOOP_HINTS = """
-!0 = distinct !{!0, !1, !2}
+!0 = distinct !{!0, !1}
 !1 = !{!"llvm.loop.interleave.count", i32 1}
-!2 = !{!"llvm.loop.vectorize.predicate.enable", i1 true}
 """
 # LLVM simplifies with these. Any other number is read from memory, so the code holds no data.
 _LITERALS = (0.0, 1.0, -1.0)
@@ -35,7 +34,7 @@ class Index(NamedTuple):
     extents: Shape = ()
     place: Layout = Layout((), 0)
 
-    def plus(self, counter: str | int, extent: int, stride: int) -> "Index":
+    def plus(self, counter: str | int, extent: int, stride: int) -> Index:
         strides, offset = self.place
         if isinstance(counter, int):
             return self._replace(place=Layout(strides, offset + counter * stride))
@@ -77,7 +76,7 @@ class Body:
         self.cells.append(f"{name} = alloca {kind}")
         return name
 
-    def nested(self, bound: dict[Node, str], looped: bool, may_divide: bool) -> "Body":
+    def nested(self, bound: dict[Node, str], looped: bool, may_divide: bool) -> Body:
         """Another, whose lines and cells may be added to this one's."""
         inner = Body("", looped, may_divide)
         inner.buffers, inner.bound, inner._names = self.buffers, self.bound | bound, self._names

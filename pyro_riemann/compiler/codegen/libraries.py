@@ -184,8 +184,32 @@ def _spoil(body: Body, node: Node, start: Index, failed: str) -> None:
         body.lines.append(f"store double {value}, ptr {cell}")
 
 
+def _positive_inverse(body: Body, node: Node) -> None:
+    """Through the Cholesky factor, which keeps the result positive definite."""
+    batch, size, _ = node.shape
+    status = body.cell("i32")
+    for i in body.loop(batch, False):
+        start = Index().plus(i, batch, size * size)
+        arguments = "L", size, body.address(node, start), size, status
+        _fortran(body, "cython_lapack", "dpotrf", *arguments)
+        failed = body.emit(f"icmp ne i32 {body.emit(f'load i32, ptr {status}')}, 0")
+        _fortran(body, "cython_lapack", "dpotri", *arguments)
+        for row in body.loop(size, False):
+            for column in body.loop(size, False):
+                cell = body.address(node, start.plus(row, size, size).plus(column, size, 1))
+                mirror = body.address(node, start.plus(row, size, 1).plus(column, size, size))
+                below = body.emit(f"icmp slt i64 {column}, {row}")
+                source = body.emit(f"select i1 {below}, ptr {mirror}, ptr {cell}")
+                body.lines.append(
+                    f"store double {body.emit(f'load double, ptr {source}')}, ptr {cell}"
+                )
+        _spoil(body, node, start, failed)
+
+
 def inverse(body: Body, node: Node) -> None:
     """Overwrite the matrices, which the node's buffer holds, with their inverses or with NaN."""
+    if node.attr == "positive":
+        return _positive_inverse(body, node)
     batch, size, _ = node.shape
     length = max(size, min(32 * size, _MAX_STACK_ENTRIES))
     spare, status = body.cell(f"[{length} x double]"), body.cell("i32")

@@ -66,7 +66,7 @@ def object_code(text: str) -> bytes:
 
 
 class MachineCode:
-    """The addresses of ``prepare`` and ``run``, which are valid while this object lives."""
+    """The addresses of its entries, which are valid while this object lives."""
 
     def __init__(self, text: str) -> None:
         _free_retired()
@@ -86,6 +86,7 @@ class MachineCode:
         engine.finalize_object()
         self.prepare = engine.get_function_address("prepare")
         self.run = engine.get_function_address("run")
+        self.adjoint = engine.get_function_address("adjoint")
 
 
 @lru_cache(_KEPT_MODULES)

@@ -1,6 +1,8 @@
 """A whole LLVM module: ``run`` for each call, and ``prepare`` for when a parameter changes.
 
-Both take ``(frame, x, y, out)``. The frame holds the addresses of a chain's arena, the constants,
+An ``adjoint`` may follow a call, and reads what that has left in the arena.
+
+All take ``(frame, x, y, out)``. The frame holds the addresses of a chain's arena, the constants,
 the chain's flag and the callback into torch, so one piece of code serves every chain and thread,
 and all data of the same shapes.
 """
@@ -12,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...interrupts import checkpoint
-from ..ir.node import ARGUMENT, PARAMETER, Node, ancestors, intern
+from ..ir.node import ARGUMENT, PARAMETER, SEED, Node, ancestors, intern
 from ..ir.strides import Layout, row_major
 from .body import LOOP_HINTS, NUMBERS, Body, written
 from .expansions import expand
@@ -24,6 +26,7 @@ from .statements import Statements
 
 # LLVM's time grows faster than linearly with the length of a function.
 _CHUNK_LINES = 1000
+_ENTRIES = {PARAMETER: "prepare", ARGUMENT: "run", SEED: "adjoint"}
 _BASES = ("arena", "constants", "x", "y", "out")
 _SHARED = "ptr %flag, ptr %callback"
 
@@ -97,28 +100,36 @@ class _Writer:
         self.functions.append("\n".join([*lines, "ret void", "}"]))
 
 
-def generate(arguments: Sequence[Node], outputs: Sequence[Node]) -> Module:
-    """Code that writes the outputs one after another to ``out``."""
-    outputs = expand([output for output in outputs if output.size])
+def _root(outputs: Sequence[Node], stage: int) -> Node:
     starts = np.cumsum([0] + [output.size for output in outputs]).tolist()
     layouts = tuple(Layout(row_major(x.shape), start) for x, start in zip(outputs, starts))
-    root = intern("assemble", (starts[-1],), (*outputs,), (*layouts, "out"))
-    root.stage = ARGUMENT
-    stored, calls = stored_nodes(root), []  # type: ignore[var-annotated]
+    root = intern("assemble", (starts[-1],), (*outputs,), (*layouts, stage))
+    root.stage = stage
+    return root
+
+
+def generate(
+    arguments: Sequence[Node], outputs: Sequence[Node], later: Sequence[Node] = ()
+) -> Module:
+    """Code that writes the outputs one after another to ``out``, and ``adjoint`` the later ones."""
+    outputs = [output for output in outputs if output.size]
+    both, count = expand([*outputs, *later]), len(outputs)
+    roots = [_root(both[:count], ARGUMENT), *[_root(both[count:], SEED)] * bool(later)]
+    stored, calls = stored_nodes(*roots), []  # type: ignore[var-annotated]
     statements = Statements(set(stored), calls)
-    bodies: dict[int, list[Body]] = {PARAMETER: [], ARGUMENT: []}
+    bodies: dict[int, list[Body]] = {stage: [] for stage in _ENTRIES}
     for node in stored:
         staged = bodies[max(node.stage, PARAMETER)]
         for statement in statements.of(node):
             checkpoint()
             staged.append(written(statement, partial(_new_body, f"s{len(staged)}.")))
 
-    bases = {root: "out", NUMBERS: "constants", **dict(zip(arguments, "xy"))}
+    bases = {**dict.fromkeys(roots, "out"), NUMBERS: "constants", **dict(zip(arguments, "xy"))}
     places = {node: (base, 0) for node, base in bases.items()}
-    uses = [body.buffers for body in (*bodies[PARAMETER], *bodies[ARGUMENT])]
+    uses = [body.buffers for staged in bodies.values() for body in staged]
     used = dict.fromkeys(node for buffers in uses for node in buffers)
     for node in used:
-        if node.op == "input" and node.stage == ARGUMENT and node not in places:
+        if node.op == "input" and node.stage >= ARGUMENT and node not in places:
             raise ValueError(f"the outputs depend on {node.attr[0]!r}, which is not an argument")
     pool, constants_end, end = [], 0, 0
     for node in used:
@@ -129,8 +140,8 @@ def generate(arguments: Sequence[Node], outputs: Sequence[Node]) -> Module:
             places[node] = ("constants", constants_end)
             constants_end += -(-array.nbytes // 8)
     # What a parameter determines must outlast each call, if a call reads it.
-    read_by_run = {node for body in bodies[ARGUMENT] for node in body.buffers}
-    parameters = [x for x in ancestors([root]) if x.op == "input" and x.stage == PARAMETER]
+    read_by_run = {node for body in bodies[ARGUMENT] + bodies[SEED] for node in body.buffers}
+    parameters = [x for x in ancestors(roots) if x.op == "input" and x.stage == PARAMETER]
     for node in (*parameters, *(x for x in used if x.stage < ARGUMENT and x in read_by_run)):
         if node not in places:
             places[node] = ("arena", aligned(end, node.size))
@@ -139,8 +150,9 @@ def generate(arguments: Sequence[Node], outputs: Sequence[Node]) -> Module:
     places.update({node: ("arena", offset) for node, offset in offsets.items()})
 
     writer = _Writer(places, constants_end)
-    writer.entry("prepare", bodies[PARAMETER])
-    writer.entry("run", bodies[ARGUMENT])
+    for stage, name in _ENTRIES.items():
+        if stage != SEED or later:
+            writer.entry(name, bodies[stage])
     constants = aligned_zeros(constants_end + len(writer.numbers))
     for offset, array in [*pool, (constants_end, np.array(writer.numbers))]:
         constants[offset:].view(array.dtype)[: array.size] = array

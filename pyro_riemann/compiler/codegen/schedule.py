@@ -13,10 +13,10 @@ from .libraries import READING, Matrices
 _MAX_DEPTH = 60
 
 
-def stored_nodes(root: Node) -> list[Node]:
+def stored_nodes(*roots: Node) -> list[Node]:
     """The nodes that are written to memory, in an order in which they can be computed."""
-    order = ancestors([root])
-    forced = {root}
+    order = ancestors(roots)
+    forced = set(roots)
     loops: dict[Node, set[Hashable]] = defaultdict(set)
     depth: dict[Node, int] = defaultdict(int)
     stored = []

@@ -183,9 +183,16 @@ def reduce(op: str, source: Node, axes: Iterable[int] | None = None, depth: int 
             if source.op == "mul" and repeated:
                 return restrict(x, kept) * reduce(op, y, axes, depth + 1)
             # The depth of this recursion is that of a chain of additions; a loop makes long ones.
-            if source.op == "add" and (repeated or not x.stage) and _is_shallow(y):
+            apart = repeated or not x.stage
+            if source.op == "add" and apart and _is_shallow(y) and not _is_deviation(x, y):
                 return reduce(op, x, axes, depth + 1) + reduce(op, y, axes, depth + 1)
     return make(op, shape, (source,), axes)
+
+
+def _is_deviation(centre: Node, values: Node) -> bool:
+    """Of inputs from their centre. Summed apart, the two would cancel and lose its digits."""
+    source = values.args[0] if values.op in ("view", "take") else values
+    return bool(centre.stage) and source.op == "input"
 
 
 def _is_shallow(node: Node) -> bool:

@@ -40,7 +40,7 @@ class Access(NamedTuple):
         """The position of each, with the passes along a first axis."""
         return np.add.outer(self.starts, positions(self.node.shape, Layout(self.strides, 0)))
 
-    def moved(self, starts: np.ndarray) -> "Access":
+    def moved(self, starts: np.ndarray) -> Access:
         return self._replace(offsets=constant(starts))
 
 
@@ -58,7 +58,7 @@ class Body(NamedTuple):
     def results(self) -> list[Node]:
         return [write.node for write in self.writes]
 
-    def rewritten(self, rewrite: Callable[[list[Node]], list[Node]]) -> "Body":
+    def rewritten(self, rewrite: Callable[[list[Node]], list[Node]]) -> Body:
         pairs = zip(self.writes, rewrite(self.results))
         return self._replace(writes=tuple(write._replace(node=node) for write, node in pairs))
 

@@ -1,7 +1,5 @@
 """The graph: immutable float64 array expressions, each built once and shared."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import weakref
@@ -14,7 +12,7 @@ from numpy.typing import ArrayLike
 from ...interrupts import checkpoint
 from .strides import Layout, Shape, row_major
 
-CONSTANT, PARAMETER, ARGUMENT = range(3)
+CONSTANT, PARAMETER, ARGUMENT, SEED = range(4)
 
 _interned: weakref.WeakValueDictionary[Any, Node] = weakref.WeakValueDictionary()
 
@@ -23,8 +21,9 @@ class Node:
     """An array in row-major order. Booleans and integers are held as float64 too.
 
     Equal expressions are the same object, so tracing an unchanged model again returns the same
-    node. ``stage`` says how often the value changes: never, with a parameter, or at every call.
-    One that ``is_stepwise`` is constant between jumps, so its exact values have mass.
+    node. ``stage`` says how often the value changes: never, with a parameter, at every call, or
+    with the seed of that call's adjoint. One that ``is_stepwise`` is constant between jumps, so its
+    exact values have mass.
     """
 
     __slots__ = (

@@ -26,16 +26,16 @@ class SparseMatrix(NamedTuple):
     shape: tuple[int, int]
 
     @property
-    def transposed(self) -> "SparseMatrix":
+    def transposed(self) -> SparseMatrix:
         return SparseMatrix(self.columns, self.rows, self.values, self.shape[::-1])
 
-    def select(self, keep: np.ndarray) -> "SparseMatrix":
+    def select(self, keep: np.ndarray) -> SparseMatrix:
         if keep.all():
             return self
         values = pick(self.values, np.flatnonzero(keep))
         return SparseMatrix(self.rows[keep], self.columns[keep], values, self.shape)
 
-    def scale_rows(self, weights: Node) -> "SparseMatrix":
+    def scale_rows(self, weights: Node) -> SparseMatrix:
         return self._replace(values=self.values * pick(weights, self.rows))
 
     def times(self, vector: Node) -> Node:

@@ -111,7 +111,13 @@ def vjp(
 
     With ``batched``, the seeds and the results have one more axis in front.
     """
-    outputs, batch = roll(outputs), seeds[0].shape[:1] if batched else ()
+    return pulled_back(roll(outputs), seeds, leaves, seeds[0].shape[:1] if batched else ())
+
+
+def pulled_back(
+    outputs: Sequence[Node], seeds: Sequence[Node], leaves: Sequence[Node], batch: Shape = ()
+) -> list[Node]:
+    """The same for a graph that has been rolled, whose nodes the results then share."""
     moving: dict[Node, list[int]] = {leaf: [] for leaf in leaves}
     for node in ancestors(outputs):
         if not moving.keys().isdisjoint(node.args) and not OPS[node.op].flat:

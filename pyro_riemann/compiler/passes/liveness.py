@@ -37,8 +37,8 @@ def _needed(node: Node, index: int, live: np.ndarray) -> ArrayLike:
         case Placed(table):
             return live.reshape(-1)[table]
         case Mixed(axes):
-            dropped = live.ndim < len(arg.shape)
-            return np.expand_dims(live, axes) if dropped else live.any(tuple(axes), keepdims=True)
+            dropped, axes = live.ndim < len(arg.shape), tuple(axes)
+            return np.expand_dims(live, axes) if dropped else live.any(axes, keepdims=True)
     return np.array(live.any())
 
 

@@ -30,13 +30,13 @@ class _End(NamedTuple):
     value: Any
     slack: Any = 0.0
 
-    def plus(self, shift: Any) -> "_End":
+    def plus(self, shift: Any) -> _End:
         value = self.value + shift
         cancels = abs(value) <= self.slack
         slack = self.slack + _EPSILON * (abs(shift) + abs(value))
         return _End(np.where(cancels, 0.0, value), np.where(cancels, 0.0, slack))
 
-    def times(self, factor: Any) -> "_End":
+    def times(self, factor: Any) -> _End:
         value = self.value * factor
         return _End(
             value, self.slack * abs(factor) + 2 * _EPSILON * abs(value) * (abs(factor) != 1)
@@ -50,7 +50,7 @@ class _Squashed(NamedTuple):
     start: _End
     end: _End
 
-    def plus(self, shift: Any) -> "_Squashed":
+    def plus(self, shift: Any) -> _Squashed:
         return _Squashed(self.logit, self.start.plus(shift), self.end.plus(shift))
 
     @property

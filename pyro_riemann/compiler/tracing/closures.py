@@ -78,7 +78,7 @@ class Traced(NamedTuple):
                 return True
         return False
 
-    def equals(self, other: "Traced") -> bool:
+    def equals(self, other: Traced) -> bool:
         tensors = ([*map(id, x.captured.values())] for x in (self, other))
         return self.results == other.results and next(tensors) == next(tensors)
 
