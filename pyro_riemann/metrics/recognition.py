@@ -15,6 +15,8 @@ from .precision import pattern_within
 _MIN_TIED = 8
 # A path's band has hardly any room that its prior leaves empty.
 _PATH_FILL = 1.2
+# A regression is wide if each row reads this many coefficients.
+_WIDE = 30
 
 
 def _of_prior(triangle: SparseMatrix, plan: Plan) -> str | None:
@@ -41,5 +43,5 @@ def recognised(plan: Plan, priors: Sequence[SparseMatrix]) -> Iterator[str]:
         for x in ancestors([plan.values])
     ):
         yield "dense Gaussian block"
-    if any(part.inner is not None and part.outer.shape[0] > 1 for part in plan.dropped):
+    if any(np.median(np.bincount(part.outer.rows)) >= _WIDE for part in plan.dropped):
         yield "wide regression"

@@ -9,7 +9,7 @@ import torch
 from examples import eight_schools
 from pyro_riemann import RMHMC, ParallelMCMC
 from pyro_riemann.compiler.passes.work import estimate_work
-from pyro_riemann.metrics.hierarchical import DECOUPLED, PRIORS_ALONE, Design, Designer
+from pyro_riemann.metrics.hierarchical import PRIORS_ALONE, Design, Designer
 from pyro_riemann.transforms import affine
 from tests.kernels.monte_carlo import assert_mean, assert_moments
 from tests.kernels.runs import diagnostic, may_warn_of_failures, run
@@ -54,7 +54,7 @@ def test_a_chart_that_no_trial_could_repay_is_never_compiled():
 
     kernel = RMHMC(model)
     mcmc = run(kernel, 10, warmup=1000)
-    assert diagnostic(mcmc, "metric") == DECOUPLED
+    assert diagnostic(mcmc, "metric") == "constant"
     assert "gradients' work" in diagnostic(mcmc, "metrics left")["hierarchical"]
     assert "hierarchical" not in kernel.compiled_model.ladder.geometries
 

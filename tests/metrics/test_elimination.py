@@ -1,4 +1,4 @@
-"""A map's factor grows no faster than its order allows, and a dense prior loses only what is tiny."""
+"""A map's factor stays sparse, and a dense prior loses only what is tiny."""
 
 import numpy as np
 import pytest
