@@ -1,5 +1,6 @@
 """Compiled Riemannian kernels for ``pyro.infer.MCMC``."""
 
+from .definition import softabs_metric
 from .dynamics.odeint import odeint
 from .dynamics.scan import scan
 from .kernels.metropolis_hastings import MetropolisHastings
@@ -10,7 +11,9 @@ from .metrics import Hierarchical, SoftAbs
 from .stored import load
 from .target.audit import MismatchError
 from .workflow.comparison import compare
+from .workflow.metric_plot import plot_metric
 from .workflow.parallel import ParallelMCMC
+from .workflow.results import save, to_arviz
 
 __all__ = [
     "MMALA",
@@ -25,5 +28,9 @@ __all__ = [
     "compare",
     "load",
     "odeint",
+    "plot_metric",
+    "save",
     "scan",
+    "softabs_metric",
+    "to_arviz",
 ]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .adaptation.bench import Bench
+from .adaptation.inheritance import Inheritance, inherit
 from .adaptation.mass_matrix import entered
 from .adaptation.metric_selection import choices
 from .adaptation.schedule import State
@@ -42,10 +43,11 @@ class ChainState(NamedTuple):
     window: WindowStats | None
     made: int
     hidden: int
+    unaudited: Extent
 
 
-# Finds a better start than a chain's own, or a state from which to go on.
-Launch = Callable[[CompiledModel, Flag], np.ndarray | ChainState]
+# Finds a better start than a chain's own, or a state from which to go on, or an earlier run's.
+Launch = Callable[[CompiledModel, Flag], np.ndarray | ChainState | Inheritance]
 
 
 class Chain:
@@ -95,11 +97,17 @@ class Chain:
         found = start if self._launch is None else self._launch(self.model, self.flag)
         if isinstance(found, ChainState):
             return self._resume(found._replace(generators=self._generators))
-        self._adopt(*self._warmup.begin(self._warmup_steps, found, self._bench), None)
+        steps, bench = self._warmup_steps, self._bench
+        if isinstance(found, Inheritance):
+            opened = inherit(steps, start, found, bench)
+            return self._adopt(*(opened or self._warmup.begin_again(steps, 0, start, bench)), None)
+        self._adopt(*self._warmup.begin(steps, found, bench), None)
 
     def _resume(self, state: ChainState) -> None:
         self._adaptation, self._window = state.adaptation, copy.deepcopy(state.window)
         self._made, self._hidden = state.made, state.hidden
+        self._extent = copy.copy(state.unaudited)
+        self._audits_due = [due for due in self._audits_due if due[0] >= state.made]
         self._noise.bit_generator.state, self._bench.rng.bit_generator.state = state.generators
         _ = self.model.first
         self.sampler = self._bench.sampler(state.parameters.metric)
@@ -113,9 +121,8 @@ class Chain:
     @property
     def state(self) -> ChainState:
         adapting = self._adaptation, copy.deepcopy(self._window), self._made, self._hidden
-        return ChainState(
-            self.sampler.position, self._generators, self.sampler.parameters, *adapting
-        )
+        sampler, extent = self.sampler, copy.copy(self._extent)
+        return ChainState(sampler.position, self._generators, sampler.parameters, *adapting, extent)
 
     def _adopt(
         self, state: State, parameters: SamplerParameters, position: np.ndarray | None

@@ -49,7 +49,7 @@ def _normal_scores(draws: np.ndarray) -> Tensor:
     return torch.from_numpy(ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(draws.shape))
 
 
-def _split_size(draws: Tensor) -> np.ndarray:
+def split_size(draws: Tensor) -> np.ndarray:
     """Draws that alternate can beat independent ones, but a gain above log10 n is only noise."""
     half, count = draws.shape[1] // 2, draws.shape[:2].numel()
     size = effective_size(torch.cat([draws[:, :half], draws[:, -half:]]).double()).numpy()
@@ -57,14 +57,18 @@ def _split_size(draws: Tensor) -> np.ndarray:
     return np.where((size < 0) | (size > most), most, size)
 
 
+def tail_size(draws: np.ndarray) -> np.ndarray:
+    low, high = np.quantile(draws, [_TAIL, 1 - _TAIL], axis=(0, 1))
+    return np.fmin(*(split_size(torch.from_numpy(x)) for x in (draws <= low, draws >= high)))
+
+
 def convergence(draws: np.ndarray) -> Convergence:
     """``draws`` is shaped (chain, draw, coordinate), with at least four draws a chain."""
-    low, middle, high = np.quantile(draws, [_TAIL, 0.5, 1 - _TAIL], axis=(0, 1))
+    middle = np.quantile(draws, 0.5, axis=(0, 1))
     scores, folded = _normal_scores(draws), _normal_scores(np.abs(draws - middle))
     r_hat = np.fmax(*(split_gelman_rubin(x).numpy() for x in (scores, folded)))
-    tails = np.fmin(*(_split_size(torch.from_numpy(x)) for x in (draws <= low, draws >= high)))
     moves = np.where(np.ptp(draws, axis=(0, 1)) > 0, 1.0, np.nan)
-    return Convergence(moves * r_hat, moves * _split_size(scores), moves * tails)
+    return Convergence(moves * r_hat, moves * split_size(scores), moves * tail_size(draws))
 
 
 def screen(chains: Sequence[np.ndarray], origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -96,6 +96,13 @@ class Options:
     max_lifts: int = 400
     far_effects: float = 30.0
 
+    #: A warm start takes up to this many of each earlier chain's draws, and first makes this many
+    #: transitions. If the energy falls in them, the posterior has moved, and a warm-up of at least
+    #: this length begins afresh.
+    inherited_draws: int = 250
+    settling_length: int = 20
+    fresh_warmup: int = 500
+
     # The step size.
 
     #: Dual averaging's shrinkage after a large change of metric, and after a small one.

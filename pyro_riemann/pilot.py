@@ -84,20 +84,20 @@ class Pilot:
     """One run's. What it finds depends on its candidates alone, and not on who asks first."""
 
     def __init__(self, candidates: Candidates, warmup: Warmup, warmup_steps: int) -> None:
-        self._candidates, self._warmup, self._steps = candidates, warmup, warmup_steps
+        self.candidates, self._warmup, self._steps = candidates, warmup, warmup_steps
         self._locks: dict[int | str, threading.Lock] = {}
         self._known: dict[int | str, Any] = {}
 
     def __reduce__(self) -> Any:
         """Another process finds the same again."""
-        return Pilot, (self._candidates, self._warmup, self._steps)
+        return Pilot, (self.candidates, self._warmup, self._steps)
 
     def converted(self, sites: Sites, source: Sites) -> Pilot:
         """A new one from the same candidates, for a model that may leave out other entries."""
         start, *priors = (
-            sites.convert(x, source) for x in (self._candidates.start, *self._candidates.priors)
+            sites.convert(x, source) for x in (self.candidates.start, *self.candidates.priors)
         )
-        candidates = self._candidates._replace(start=start, priors=np.array(priors))
+        candidates = self.candidates._replace(start=start, priors=np.array(priors))
         return Pilot(candidates, self._warmup, self._steps)
 
     def _once[T](self, key: int | str, compute: Callable[[], T]) -> T:
@@ -109,7 +109,7 @@ class Pilot:
     def _run(
         self, model: CompiledModel, flag: Flag, number: int, start: np.ndarray
     ) -> Finding | None:
-        seed = np.random.SeedSequence([self._candidates.seed, number]).generate_state(1)[0]
+        seed = np.random.SeedSequence([self.candidates.seed, number]).generate_state(1)[0]
         chain = Chain(model, self._warmup, start, int(seed), self._steps, flag, audited=False)
         try:
             whitening, work = chain.run_as_pilot()
@@ -127,10 +127,10 @@ class Pilot:
         However dear the model, as many starts are followed as there are chains.
         """
         options, starts = model.settings.options, self._starts(model, flag)
-        first, chains = options.pilot_runs, self._candidates.chains
+        first, chains = options.pilot_runs, self.candidates.chains
         found = [x for i in range(first) if (x := self._first_run(model, flag, i))]
         search = _Search(found, options)
-        bench = Bench(model, flag, np.random.default_rng([self._candidates.seed, len(starts)]))
+        bench = Bench(model, flag, np.random.default_rng([self.candidates.seed, len(starts)]))
         descents: list[Descent] = []
         known = search.best and search.best.whitening
         for start in starts[first:]:
@@ -154,7 +154,7 @@ class Pilot:
         return runs and options.pilot_runs > 0 and self._steps >= options.min_warmup_for_pilots
 
     def _starts(self, model: CompiledModel, flag: Flag) -> list[np.ndarray]:
-        options, candidates = model.settings.options, self._candidates
+        options, candidates = model.settings.options, self.candidates
         direct = options.pilot_runs if self._runs_pilots(model) else candidates.chains
         return self._once("starts", lambda: screened(candidates, model, flag, direct))
 
@@ -166,7 +166,7 @@ class Pilot:
         # Chains on several threads share the first runs.
         self._first_run(model, flag, index % model.settings.options.pilot_runs)
         order = self._once("order", lambda: self._search(model, flag))
-        return order[index % len(order)].state if order else self._candidates.start
+        return order[index % len(order)].state if order else self.candidates.start
 
 
 def _holding_mass(findings: list[Finding], options: Options) -> list[Finding]:

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,12 @@ from .options import Options
 from .sampler import transition
 from .sampler.settings import SamplerSettings
 from .target.sites import Sites
+from .workflow import saved
 from .workflow.parallel import ParallelMCMC
+from .workflow.results import Results
+
+# A pickle of an object begins by naming its protocol or, under the first two, a global.
+_PICKLE_STARTS = (pickle.PROTO, pickle.GLOBAL)
 
 
 class _Dropped:
@@ -87,11 +93,21 @@ class _Unpickler(pickle._Unpickler):
     dispatch[pickle.BUILD[0]] = _build  # type: ignore[assignment]
 
 
-def load(path: str | os.PathLike[str], allow_pickle: bool = False) -> Any:
-    """A pickled ``MCMC`` or ``ParallelMCMC`` run, of this version or an earlier one.
+def _is_pickle(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return file.read(1) in _PICKLE_STARTS
+
+
+def load(path: str | os.PathLike[str], allow_pickle: bool = False, **options: Any) -> Any:
+    """A run from ``save`` or a checkpoint, or a pickled one, of this version or an earlier one.
 
     Opening a pickle runs whatever code it names, so ``allow_pickle`` must say that you trust it.
+    ``options`` are those of ``ParallelMCMC`` that a file does not hold, such as ``num_workers``.
     """
+    path = Path(path).expanduser()
+    if not _is_pickle(path):
+        run = saved.read(path)
+        return ParallelMCMC.opened(run, path, **options) if run.chains else Results.holding(run)
     if not allow_pickle:
         raise ValueError(
             f"{os.fspath(path)!r} would be opened as a pickle, which can run any code. "

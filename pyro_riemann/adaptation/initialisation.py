@@ -61,13 +61,16 @@ def leave_neck(
     return rescued and afresh(rescued[0].repeating(), rescued[1], bench, step)
 
 
+def is_falling(window: WindowStats, bench: Bench) -> bool:
+    fixed, by_dimension = bench.options.transient_drop
+    return window.energy_drop > fixed + by_dimension * bench.size**0.5
+
+
 def repeat_transient(
     state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
 ) -> Adapted | None:
     """A window does not count if the energy fell far in it, or if the chain could not move."""
-    options, stuck = bench.options, window.moves < 2
-    fixed, by_dimension = options.transient_drop
-    falling = window.energy_drop > fixed + by_dimension * bench.size**0.5
+    stuck, falling = window.moves < 2, is_falling(window, bench)
     early = state.repeats_left and tunes_step(state, bench) and state.is_early
     if not (early and (falling or stuck)):
         return None

@@ -62,6 +62,10 @@ class Performance(NamedTuple):
     def is_troubled(self, options: Options) -> bool:
         return self.struggles(options) or self.misfit > options.troubling_misfit
 
+    def saves(self, old: Performance, options: Options) -> bool:
+        worse = min(self.misfit, options.max_misfit) / min(old.misfit, options.max_misfit)
+        return self.cost * max(1.0, worse) < options.clear_saving * old.cost
+
     def beats(self, old: Performance, options: Options) -> bool:
         """Trouble comes before cost: a chain that never enters a neck is cheap and wrong."""
         if not self.flat:
@@ -72,8 +76,7 @@ class Performance(NamedTuple):
             return safer or (longer and dearer < options.rescue_allowance * reach**2)
         if self.work < old.work:
             sound = not self.struggles(options) or old.struggles(options)
-            worse = min(self.misfit, options.max_misfit) / min(old.misfit, options.max_misfit)
-            return sound and self.cost * max(1.0, worse) < options.clear_saving * old.cost
+            return sound and self.saves(old, options)
         rescues = old.struggles(options) and self.mobility > options.rescuing_gain * old.mobility
         return rescues or options.clear_saving * self.cost < old.cost
 
@@ -156,6 +159,16 @@ def keep_settled(
     return next_stage(state.counted(), parameters, bench, averaged_step(state, parameters, bench))
 
 
+def _is_hopeless(trial: SamplerParameters, now: Performance, bench: Bench) -> bool:
+    """By its misfit alone. A rung below the chain's is unlikely to need fewer steps than that."""
+    options, misfit = bench.options, _misfit(trial, bench)
+    hope = now._replace(misfit=misfit, work=bench.sampler(trial.metric).hamiltonian.work)
+    is_lower = bench.sampler(trial.metric).geometry.flat and hope.work < now.work
+    if is_lower and misfit > options.troubling_misfit and not now.struggles(options):
+        return not hope.saves(now, options)
+    return misfit == math.inf and now.misfit < options.troubling_misfit
+
+
 def _trial(
     state: State, metric: str, now: Performance, draws: np.ndarray, bench: Bench
 ) -> tuple[State, SamplerParameters | None]:
@@ -165,7 +178,7 @@ def _trial(
         trial = entered(state, bench, name, draws)
         if trial is None:
             state = state.leaving(name, bench.obstacle(name))
-        elif _misfit(trial, bench) == math.inf and now.misfit < bench.options.troubling_misfit:
+        elif _is_hopeless(trial, now, bench):
             state = state.leaving(name, "no linear map fits the draws in its coordinates")
         else:
             return state, _with_budget(trial, now, bench)

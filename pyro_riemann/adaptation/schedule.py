@@ -25,6 +25,8 @@ class State(NamedTuple):
     ``tried`` names the metrics so far, and ``left`` pairs those given up with the reason. During a
     trial, ``incumbent`` holds the parameters and the performance to beat. ``history`` holds
     the earlier windows that an adapter will look at again.
+
+    A warm start ``is_settling`` in its first stage. It inherits the ``transitions`` of a draw.
     """
 
     stage: Stage | None
@@ -42,6 +44,8 @@ class State(NamedTuple):
     incumbent: tuple[SamplerParameters, Any] | None = None
     settled: bool = False
     history: tuple[WindowStats, ...] = ()
+    is_settling: bool = False
+    transitions: int = 1
 
     @property
     def progress(self) -> float:
@@ -96,6 +100,13 @@ def growing_windows(total: int, size: int, options: Options) -> list[Stage]:
     """Windows that each end in a fit, and a last stage that tunes the step size alone."""
     last = _final_length(total, options)
     return _windows(total, options.first_window, options.window_growth, last, options)
+
+
+def later_windows(total: int, options: Options) -> list[Stage]:
+    """Only those that hold enough draws to improve on an inherited fit."""
+    last, shortest = _final_length(total, options), options.draws_for_efficiency
+    last = last if total - last >= shortest else total
+    return _windows(total, shortest, options.window_growth, last, options)
 
 
 def walk_windows(total: int, size: int, options: Options) -> list[Stage]:

@@ -116,7 +116,9 @@ def finish(
             step = min(step, options.overshoot * trajectory.max_length / points)
         step = max(step, settings.min_stepsize)
     # An implicit trajectory has just been given the length that it needs.
-    if _length_is_free(bench) and state.history and bench.sampler(parameters.metric).geometry.flat:
-        parameters = _for_sampling((*state.history, window), parameters, bench)
+    if _length_is_free(bench) and bench.sampler(parameters.metric).geometry.flat:
+        parameters = parameters._replace(transitions=state.transitions)
+        if state.history:
+            parameters = _for_sampling((*state.history, window), parameters, bench)
     state, parameters = next_stage(state.counted()._replace(history=()), parameters, bench, step)
     return state, _grouped(parameters, bench, window.mean_steps)

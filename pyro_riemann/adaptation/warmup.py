@@ -9,7 +9,8 @@ import numpy as np
 from ..options import Options
 from ..sampler.parameters import SamplerParameters
 from .bench import Bench
-from .initialisation import begin, end_approach, leave_neck, repeat_transient
+from .inheritance import settle
+from .initialisation import begin, end_approach, is_falling, leave_neck, repeat_transient
 from .mass_matrix import refit_walk
 from .metric_selection import keep_settled, reconsider
 from .schedule import Adapted, Stage, State, growing_windows, walk_windows
@@ -55,8 +56,23 @@ class Warmup(NamedTuple):
         self, state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
     ) -> Adapted:
         """What the first adapter with something to say makes of a stage."""
+        if state.is_settling:
+            return self._settled(state, window, parameters, bench)
         outcomes = (adapter(state, window, parameters, bench) for adapter in self.adapters)
         return next(filter(None, outcomes))
+
+    def _settled(
+        self, state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
+    ) -> Adapted:
+        if window.moves >= 2 and not is_falling(window, bench):
+            return settle(state, window, parameters, bench)
+        return self.begin_again(state.total - state.extra, window.length, state.draw, bench)
+
+    def begin_again(self, steps: int, made: int, start: np.ndarray, bench: Bench) -> Adapted:
+        """What a warm start brought is of no use, and it has ``made`` hidden transitions."""
+        longer = max(steps, bench.options.fresh_warmup)
+        state, parameters = self.begin(longer, start, bench)
+        return state._replace(extra=state.extra + longer - steps + made), parameters
 
 
 def _enough_for_a_fit(length: int, size: int, options: Options) -> int:

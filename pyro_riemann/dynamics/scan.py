@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree
 
 from ..compiler.embedding import embedded
 from ..compiler.ir.foreign import Untraceable
@@ -13,6 +12,7 @@ from ..compiler.ir.node import ancestors, variable
 from ..compiler.ir.recurrence import recurrence
 from ..compiler.ir.views import narrow, reshape
 from ..compiler.tracing.closures import Traced, is_narrow, unobserved
+from ..private.of_torch import pytree
 from .steps import check_pure, traced
 
 # A start such as 0 may take this many passes in Python to reach the shape that it keeps.
@@ -26,13 +26,13 @@ class _Tree:
     """Nested tuples, lists and dicts, as the ``tensors`` among their leaves. None is no tensor."""
 
     def __init__(self, value: Any) -> None:
-        leaves, structure = _pytree.tree_flatten(value)
+        leaves, structure = pytree.tree_flatten(value)
         self.layout = structure, [x is None for x in leaves]
         self.tensors = [torch.as_tensor(x) for x in leaves if x is not None]
 
     def of(self, tensors: Any) -> Any:
         (structure, absent), given = self.layout, iter(tensors)
-        return _pytree.tree_unflatten([None if x else next(given) for x in absent], structure)
+        return pytree.tree_unflatten([None if x else next(given) for x in absent], structure)
 
 
 def _length(xs: _Tree, length: int | None) -> int:

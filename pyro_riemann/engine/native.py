@@ -10,13 +10,13 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, event
 from numba.extending import intrinsic
 
+from ..private.of_numba import COMPILER_PASS, WITHOUT_RUNTIME, cgutils, event
 from .structs import Integers, Reals, Struct, native_type
 
 # No allocation and no exceptions: a division by zero gives infinity or NaN.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
+_OPTIONS = {**WITHOUT_RUNTIME, "error_model": "numpy", "no_cpython_wrapper": True}
 
 # Each is called, and dropped, when Numba starts to compile rather than load from its cache.
 on_first_compilation: list[Callable[[], None]] = []
@@ -47,7 +47,7 @@ class Routine:
         hints = typing.get_type_hints(self.function, include_extras=True)
         signature = native_type(hints.pop("return"))(*map(native_type, hints.values()))
         options = {"fastmath": {"contract"}, **_OPTIONS}
-        with event.install_listener("numba:run_pass", _Announcer()):
+        with event.install_listener(COMPILER_PASS, _Announcer()):
             try:
                 compiled = numba.cfunc(signature, cache=True, **options)(self.function)
             except RuntimeError:  # no folder is writable, so each process compiles for itself

@@ -13,7 +13,8 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core.typing.templates import AttributeTemplate
+
+from ..private.of_numba import AttributeTemplate
 
 Reals = Annotated[np.ndarray, types.CPointer(types.float64)]
 Integers = Annotated[np.ndarray, types.CPointer(types.int64)]

@@ -9,8 +9,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
+
+from ..private.of_numba import cgutils
 
 _REAL, _INDEX = ir.DoubleType(), ir.IntType(64)
 _ANY_ORDER = ("contract", "reassoc")

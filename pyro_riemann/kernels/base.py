@@ -22,6 +22,7 @@ from ..chain import Chain
 from ..engine import native
 from ..interrupts import sheltered
 from ..pilot import Pilot
+from ..private.of_pyro import draws_wanted, running
 from ..sampler.model import CompiledModel, Stopwatch
 from ..sampler.settings import SamplerSettings, check_number
 from ..target.density import Density, FunctionDensity, ModelDensity
@@ -30,10 +31,11 @@ from ..target.start import find_start, prior_draws
 from ..target.target import Distrust, Target
 from .draw_buffer import DrawBuffer, Params
 from .processes import Origin, portable, restored
-from .pyro_runner import PyroRun, draws_wanted
 from .reports import Ledger, Report
-from .sampler_stats import SamplerStats
+from .sampler_stats import SamplerStats, apart_from
 from .verdict import UncompiledWarning
+from .visible_metric import AdaptedMetric, VisibleMetric
+from .warm_start import EarlierRun, WarmStart
 
 _TRANSFORMS = ("transforms", "_given_transforms")
 _LOCAL = [
@@ -45,6 +47,7 @@ _LOCAL = [
     "_buffers",
     "_latest",
     "_shown",
+    "adapted",
 ]
 
 
@@ -56,13 +59,14 @@ def _announce() -> None:
 native.on_first_compilation.append(_announce)
 
 
-class Kernel(MCMCKernel):
+class Kernel(VisibleMetric, MCMCKernel):
     """``setup_seconds`` is the time that this kernel has spent tracing and compiling.
 
     A kernel holds settings, and the last compiled model for its code. Each run has its own.
     """
 
     warmup = WITH_GRADIENTS
+    _earlier: EarlierRun | None = None
 
     def __init__(
         self,
@@ -102,6 +106,11 @@ class Kernel(MCMCKernel):
         self._buffers = weakref.WeakKeyDictionary[threading.Thread, DrawBuffer]()
         self._latest: DrawBuffer | None = None
         self._shown: Chain | None = None
+        self.adapted: list[AdaptedMetric] = []
+
+    def _start_from(self, warm_start: Any) -> None:
+        if warm_start is not None:
+            self._earlier = EarlierRun.of(warm_start, self.settings.options)
 
     def __getstate__(self) -> dict[str, Any]:
         """Machine code and running chains stay behind."""
@@ -179,8 +188,18 @@ class Kernel(MCMCKernel):
 
     @property
     def step_size(self) -> float:
-        chain = self._shown or self._running
-        return chain.sampler.step_size if chain else self.settings.step_size
+        if chain := self._shown or self._running:
+            return chain.sampler.step_size
+        has_run = self.adapted and self._buffer is None
+        return self.adapted[0].parameters.step_size.value if has_run else self.settings.step_size
+
+    def _adapted_metrics(self) -> list[AdaptedMetric]:
+        """That of the chain under way, or else those of the last run's chains."""
+        buffer = self._buffer
+        if (chain := self._shown or (buffer.chain if buffer else None)) is None:
+            return self.adapted
+        sheltered(chain.begin)
+        return [AdaptedMetric(chain.model, chain.sampler.parameters, chain.sampler.position)]
 
     @contextmanager
     def showing(self, chain: Chain) -> Iterator[None]:
@@ -198,6 +217,11 @@ class Kernel(MCMCKernel):
         compiled_model = buffer.chain.model if buffer else self._compiled
         assert compiled_model is not None
         return compiled_model
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        """Those of the constructor that follow the settings, the model and the potential."""
+        return self._given_transforms, self._max_plate_nesting, self._init_strategy, self._compile
 
     @property
     def setup_seconds(self) -> float:
@@ -254,28 +278,40 @@ class Kernel(MCMCKernel):
         with LOCK:
             return int(torch.randint(2**62, (), device="cpu"))
 
-    def draw_candidates(
-        self, model: CompiledModel, params: Mapping[str, Any] | None, start: np.ndarray, chains: int
-    ) -> Candidates | None:
-        """For a run's pilot, beside one valid start."""
-        if not (self._chooses_starts(params) and start.size):
+    def draw_pilot(
+        self,
+        model: CompiledModel,
+        params: Mapping[str, Any] | None,
+        start: np.ndarray,
+        chains: int,
+        warmup_steps: int,
+    ) -> Pilot | WarmStart | None:
+        """What finds each of a run's chains its start, given one that is valid."""
+        if not start.size:
             return None
         with self._stopwatch.running():
+            if self._earlier is not None:
+                return self._earlier.warm_start(model.target, chains, params is not None)
+            if not self._chooses_starts(params):
+                return None
             priors = prior_draws(model.target, self.settings.options.prior_draws)
-            return Candidates(start, priors, chains, self.draw_seed())
+            candidates = Candidates(start, priors, chains, self.draw_seed())
+        return Pilot(candidates, self.warmup, warmup_steps)
 
     def _open_ledger(self) -> Ledger:
-        run = PyroRun.current()
+        run = running()
         if run is None:
             return Ledger(None)
         if self._ledger.token is not run.token:
             self._ledger = Ledger(run)
         return self._ledger
 
-    def setup(self, warmup_steps: int, /, *args: Any, **kwargs: Any) -> None:
-        params, ledger, run = self._origin.take_start(), self._open_ledger(), PyroRun.current()
+    def setup(self, /, *args: Any, **kwargs: Any) -> None:
+        """``setup(warmup_steps, *args, **kwargs)``. The model may have a keyword of that name."""
+        warmup_steps, args = (args[0], args[1:]) if args else (kwargs.pop("warmup_steps", None), ())
+        params, ledger, run = self._origin.take_start(), self._open_ledger(), running()
         # Chains that run in turn share a pilot. One in a process of its own has only its own.
-        chains = run.num_chains if run and self._origin.chain is None else 1
+        chains = run.mcmc.num_chains if run and (self._origin.chain is None or self._earlier) else 1
         index = ledger.count if self._origin.chain is None else self._origin.chain
         self.cleanup()
         warmup_steps = check_number("warmup_steps", warmup_steps, -1, whole=True)
@@ -286,8 +322,7 @@ class Kernel(MCMCKernel):
             if ledger.audit is not None:
                 model.audit.continue_from(ledger.audit)
             if ledger.pilot is None or not model.target.compiled:
-                candidates = self.draw_candidates(model, params, start, chains)
-                ledger.pilot = candidates and Pilot(candidates, self.warmup, warmup_steps)
+                ledger.pilot = self.draw_pilot(model, params, start, chains, warmup_steps)
             with self._stopwatch.running():
                 return DrawBuffer(
                     model, self.warmup, start, seed, warmup_steps, ledger.pilot, index
@@ -349,6 +384,7 @@ class Kernel(MCMCKernel):
             return SamplerStats().diagnostics() | self.describe(self._compiled, None)
         target, stats = buffer.chain.model.target, buffer.stats
         diagnostics = stats.diagnostics() | self.describe(buffer.chain.model, self._running)
+        diagnostics = apart_from(target.sites.by_name, diagnostics)
         if buffer.has_begun and stats.draws < draws_wanted():  # a hook is asking
             return diagnostics
         sheltered(buffer.audit)
@@ -363,12 +399,15 @@ class Kernel(MCMCKernel):
             return self._origin.report(diagnostics, *news)
         if buffer.reported != stats.draws:
             buffer.reported = stats.draws
+            adapted = self._adapted_metrics() if buffer.has_begun else []
+            self.adapted = self.adapted[: ledger.count] + adapted
             ledger.add(report, None, self.failures_count)
         return diagnostics
 
     def receive(self, report: Report, chain: int, transforms: Any, obstacle: str | None) -> None:
         """Take what a worker process has found."""
         self._origin.assign(None)
+        self.adapted = []
         self._publish(restored(transforms) or {})
         self.warn_uncompiled(obstacle)
         self._open_ledger().add(report, chain, self.failures_count)

@@ -15,6 +15,7 @@ from ..target.audit import Mismatch
 from ..target.start import from_params
 from ..target.target import Distrust
 from .sampler_stats import SamplerStats
+from .warm_start import WarmStart
 
 Params = dict[str, Tensor]
 
@@ -35,7 +36,7 @@ class DrawBuffer:
         start: np.ndarray,
         seed: int,
         warmup_steps: int,
-        pilot: Pilot | None,
+        pilot: Pilot | WarmStart | None,
         index: int,
     ) -> None:
         self.flag, self._start, self._seed, self._warmup_steps = Flag(), start, seed, warmup_steps

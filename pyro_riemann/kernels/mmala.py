@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from pyro.infer import MCMC
 from pyro.infer.autoguide.initialization import init_to_uniform
 from torch.distributions import Transform
 
@@ -25,7 +26,7 @@ class MMALA(Kernel):
         self,
         model: Callable[..., Any] | None = None,
         potential_fn: Callable[..., Any] | None = None,
-        step_size: float = 1,
+        step_size: float | None = 1,
         adapt_step_size: bool = True,
         adapt_mass_matrix: bool = True,
         full_mass: FullMass = None,
@@ -37,6 +38,7 @@ class MMALA(Kernel):
         target_accept_prob: float = 0.574,
         init_strategy: Callable[..., Any] = init_to_uniform,
         compile: bool = True,
+        warm_start: MCMC | None = None,
     ) -> None:
         adaptation = (step_size, adapt_step_size, adapt_mass_matrix, full_mass, target_accept_prob)
         settings = SamplerSettings(
@@ -45,3 +47,4 @@ class MMALA(Kernel):
         super().__init__(
             settings, model, potential_fn, transforms, max_plate_nesting, init_strategy, compile
         )
+        self._start_from(warm_start)

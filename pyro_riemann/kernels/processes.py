@@ -9,7 +9,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from torch import Tensor
-from torch.distributions.transforms import Transform, _InverseTransform
+from torch.distributions.transforms import Transform
+
+from ..private.of_torch import InverseTransform, base_of
 
 _listeners: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
@@ -17,7 +19,7 @@ _listeners: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary(
 def portable(transforms: Mapping[str, Transform] | None) -> Any:
     """An inverse transform loses its original when pickled, so send the original."""
     return transforms and {
-        name: (t.inv, True) if isinstance(t, _InverseTransform) else (t, False)
+        name: (t.inv, True) if isinstance(t, InverseTransform) else (t, False)
         for name, t in transforms.items()
     }
 
@@ -47,9 +49,8 @@ class Origin:
     def assign(self, params: Mapping[str, Any] | None) -> None:
         # A run's first chain has the first row of each tensor.
         rows = [x for x in (params or {}).values() if isinstance(x, Tensor)]
-        later = any(
-            x._base is not None and x.storage_offset() > x._base.storage_offset() for x in rows
-        )
+        views = [(x, base) for x in rows if (base := base_of(x)) is not None]
+        later = any(x.storage_offset() > base.storage_offset() for x, base in views)
         self._starts = [] if params is None else [*(self._starts if later else ()), params]
 
     def take_start(self) -> Mapping[str, Any] | None:

@@ -16,6 +16,7 @@ from torch.distributions.transforms import identity_transform
 from ..compiler.function import Function
 from ..compiler.tracing.calls import mapped
 from ..compiler.tracing.promotion import Promotion, widened
+from ..private.of_torch import CACHED_INVERSE, VALIDATES
 from ..target.masks import layers
 from ..target.target import Target
 
@@ -33,7 +34,7 @@ def _in_double(value: Any) -> Any:
     if isinstance(value, Distribution | Transform):
         value = copy.copy(value)
         vars(value).update(
-            {k: mapped(_in_double, v) for k, v in vars(value).items() if k != "_inv"}
+            {k: mapped(_in_double, v) for k, v in vars(value).items() if k != CACHED_INVERSE}
         )
     return widened(value)
 
@@ -75,7 +76,7 @@ class _Independent:
             if site.kept is not None and site.size and [*layers(expanded)][-1].event_shape:
                 raise ValueError(f"`proposal[{site.name!r}]` ties entries together, {_PADDING}")
             expanded = _in_double(expanded)
-            expanded._validate_args = False
+            setattr(expanded, VALIDATES, False)
             self._distributions[site.name] = expanded
 
     def _log_density(self, free: Params, bijections: Mapping[str, Transform]) -> Any:

@@ -4,12 +4,14 @@ import warnings
 from typing import Any, NamedTuple
 
 from ..pilot import Pilot
+from ..private.of_pyro import Running, running
 from ..target.audit import Audit, mismatch_error
 from ..target.sites import Sites
 from ..target.target import Distrust
-from .pyro_runner import PyroRun
+from .pyro_runner import keep_draws
 from .sampler_stats import SamplerStats
 from .verdict import SamplingWarning, verdict
+from .warm_start import WarmStart
 
 
 class Report(NamedTuple):
@@ -25,9 +27,9 @@ class Report(NamedTuple):
 class Ledger:
     """The reports so far of one run. A kernel that is driven by hand has a run for each chain."""
 
-    def __init__(self, run: PyroRun | None) -> None:
+    def __init__(self, run: Running | None) -> None:
         self.token, self._reports = run and run.token, dict[int, Report]()
-        self.pilot: Pilot | None = None
+        self.pilot: Pilot | WarmStart | None = None
         self.audit: Audit | None = None
 
     @property
@@ -43,16 +45,16 @@ class Ledger:
 
         ``chain`` is None where the chains run in turn, and none is then under way to wait for.
         """
-        run, reports = PyroRun.current(), self._reports
+        run, reports = running(), self._reports
         reports[len(reports) if chain is None else chain] = report
         done, refutation = [reports[i] for i in sorted(reports)], self.refutation
-        finished = run is None or len(done) == run.num_chains
+        finished = run is None or len(done) == run.mcmc.num_chains
         wrong = refutation and any(
             x.distrust is None or not x.distrust.has_layout_of(refutation) for x in done
         )
         if refutation and wrong and (finished or chain is None):
             error = mismatch_error(refutation)
-            error.samples = run.keep_draws([x.diagnostics for x in done]) if run else None
+            error.samples = keep_draws(run, [x.diagnostics for x in done]) if run else None
             raise error
         if finished:
             reports.clear()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from pyro.infer import MCMC
 from pyro.infer.autoguide.initialization import init_to_uniform
 from torch.distributions import Transform
 
@@ -29,13 +30,14 @@ class RMHMC(Kernel):
     :param max_solver_iterations: an implicit step that needs more is halved, up to four times,
         and is then a counted rejection.
     :param compile: with False, torch evaluates the model and its derivatives.
+    :param warm_start: an earlier run, from whose draws and adaptation the chains set out.
     """
 
     def __init__(
         self,
         model: Callable[..., Any] | None = None,
         potential_fn: Callable[..., Any] | None = None,
-        step_size: float = 1,
+        step_size: float | None = 1,
         adapt_step_size: bool = True,
         adapt_mass_matrix: bool = True,
         full_mass: FullMass = None,
@@ -57,6 +59,7 @@ class RMHMC(Kernel):
         min_stepsize: float = 1e-10,
         max_stepsize: float = 1e10,
         compile: bool = True,
+        warm_start: MCMC | None = None,
     ) -> None:
         settings = SamplerSettings(
             HAMILTONIAN,
@@ -77,3 +80,4 @@ class RMHMC(Kernel):
         super().__init__(
             settings, model, potential_fn, transforms, max_plate_nesting, init_strategy, compile
         )
+        self._start_from(warm_start)

@@ -1,5 +1,6 @@
 """What is remembered of a chain's draws after warm-up, in bounded memory."""
 
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,19 @@ from ..engine.state import CAUSES, NOT_REVERSIBLE, OK, SOLVER_FAILED
 # A trail keeps this many numbers, but no fewer or more draws than these. Thinned to half of the
 # first, a run still shows its ESS against the limits; and more than the second tell nothing new.
 _ENTRIES, _FEWEST_DRAWS, _MOST_DRAWS = 2**23, 2**9, 2**14
+
+
+def apart_from(sites: Container[str], diagnostics: Mapping[str, Any]) -> dict[str, Any]:
+    """Runners put sites and diagnostics in one dict. Pyro's summary reads "divergences" there."""
+
+    def free(key: str) -> str:
+        return free(key + "_") if key in sites and key != "divergences" else key
+
+    return {free(key): value for key, value in diagnostics.items()}
+
+
+def read_diagnostic(diagnostics: Mapping[str, Any], key: str) -> Any:
+    return next((value for name, value in diagnostics.items() if name.rstrip("_") == key), None)
 
 
 class Trail:

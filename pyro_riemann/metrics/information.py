@@ -20,6 +20,7 @@ from ..compiler.ir.node import Node, Operand, lift, number
 from ..compiler.ir.views import reshape, transpose
 from ..compiler.tracing.rules.elementwise import exp, log, maximum, sigmoid
 from ..compiler.tracing.rules.linear_algebra import solve
+from ..private.of_pyro import mask_of
 from ..target.masks import Message
 from ..target.target import Target
 
@@ -170,7 +171,7 @@ def site_information(target: Target, site: Message) -> list[Square] | None:
     wrappers = pyro_dist.MaskedDistribution, pyro_dist.torch_distribution.ExpandedDistribution
     while isinstance(distribution, (dist.Independent, *wrappers)):
         independent = getattr(distribution, "reinterpreted_batch_ndims", 0)
-        share = _trailing(share * node(getattr(distribution, "_mask", 1.0)), independent)
+        share = _trailing(share * node(mask_of(distribution)), independent)
         distribution = distribution.base_dist
     if number(share) == 0 and site["name"] not in target.sites.by_name:
         return []

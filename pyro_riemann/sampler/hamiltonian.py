@@ -22,6 +22,8 @@ from .parameters import Transforms
 
 # The counted nanoseconds of an explicit step's own arithmetic: fixed, and for each coordinate.
 _STEP_WORK, _COORDINATE_WORK = 60, 4
+# In standard deviations. A central difference is then right to about eight digits.
+_DIFFERENCE = 1e-4
 
 
 class Hamiltonian:
@@ -64,6 +66,10 @@ class Hamiltonian:
 
     def position_of(self, draw: np.ndarray) -> np.ndarray:
         return draw
+
+    def velocities(self, draw: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """S times each row of noise, where S Sᵀ is the inverse metric at this draw."""
+        raise NotImplementedError
 
 
 class Euclidean(Hamiltonian):
@@ -146,6 +152,22 @@ class Euclidean(Hamiltonian):
             return self.geometry.mass.root.T @ draw
         return self._affine.inverse(self._skew.inverse(self.charted(draw[None])[0]))
 
+    def velocities(self, draw: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """S is the Jacobian of all the maps, by central differences where they have whitened."""
+        point, centre = self.point(), self.position_of(draw)
+
+        def image(position: np.ndarray) -> np.ndarray:
+            point.position[:] = position
+            flat.locate(self.system, point)
+            self._flag.check()
+            return point.draw.copy()
+
+        def slope(direction: np.ndarray) -> np.ndarray:
+            step = _DIFFERENCE / np.abs(direction).max()
+            return (image(centre + step * direction) - image(centre - step * direction)) / step / 2
+
+        return np.array([*map(slope, noise)])
+
 
 class Riemannian(Hamiltonian):
     """A metric that depends on the position, and so needs implicit steps or a Langevin proposal."""
@@ -169,6 +191,7 @@ class Riemannian(Hamiltonian):
             routines = {"locate": langevin.locate.address, "propose": langevin.propose.address}
             simplified = geometry.derivative is None
             self.system = langevin.Langevin(**fields, **routines, simplified=simplified)
+            self._scratch = self.point()
             return
         step, first, second = implicit.INTEGRATORS[settings.integrator]
         self.system = implicit.Implicit(
@@ -186,6 +209,7 @@ class Riemannian(Hamiltonian):
             history=Anderson.allocate(2 * size),
         )
         self.system.trial, self.system.origin = self.point(), self.point()
+        self._scratch = self.system.trial
 
     def point(self) -> Point:
         point = super().point()
@@ -195,6 +219,15 @@ class Riemannian(Hamiltonian):
             point.factor = Spectral.allocate(self._solver, self._langevin)
             self._factors.append(point.factor)
         return point
+
+    def velocities(self, draw: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        point, rows = self._scratch, np.array(noise, np.float64, order="C")
+        point.position[:] = draw
+        for row in rows:
+            failed = curved.refresh(self.system, point, row)
+            self._flag.check()
+            row[:] = np.nan if failed else point.velocity
+        return rows
 
     def set_transforms(self, transforms: Transforms) -> None:
         super().set_transforms(transforms)

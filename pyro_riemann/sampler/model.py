@@ -89,6 +89,8 @@ class CompiledModel:
     def _blocks(self) -> list[np.ndarray] | None:
         """The sets of coordinates that `full_mass` makes dense, or None to let warm-up choose."""
         sites, given = self.target.sites, self.settings.full_mass
+        if self.settings.arrowhead:  # a dense matrix holds one, and a low-rank one much of it
+            given = True if sites.size <= self.settings.options.few_coordinates else None
         if given is None:
             return None
         blocks = [list(sites.by_name)] * given if isinstance(given, bool) else given

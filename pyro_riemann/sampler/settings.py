@@ -36,7 +36,7 @@ def check_number(
 class SamplerSettings:
     transition: Transition
     metric: Metric | None
-    step_size: float = 1.0
+    step_size: Any = 1.0
     adapt_step_size: bool = True
     adapt_mass_matrix: bool = True
     full_mass: FullMass = None
@@ -50,8 +50,10 @@ class SamplerSettings:
     max_solver_iterations: int = 30
     proposal: Callable[[Target, np.random.Generator], Function] | None = None
     options: Options = Options()
+    arrowhead: bool = False
 
     def __post_init__(self) -> None:
+        self.step_size = 1.0 if self.step_size is None else self.step_size  # as NUTS takes it
         limits: dict[str, tuple[Any, ...]] = {
             "step_size": (0,),
             "min_stepsize": (0,),

@@ -5,12 +5,13 @@ sigmoid, which cuts off all the mass within a rounding error of a bound.
 """
 
 import copy
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.distributions import Transform, biject_to, constraints, transforms
-from torch.distributions.utils import vec_to_tril_matrix
+from torch.distributions.utils import tril_matrix_to_vec, vec_to_tril_matrix
 from torch.nn.functional import logsigmoid, pad
 
 from .masks import layers
@@ -98,6 +99,53 @@ class CorrelationFactor(transforms.CorrCholeskyTransform):
         return shrinkage.sum(-1) + left.tril(-1).sum((-2, -1)) / 2
 
 
+class LowerCholesky(Transform):
+    """From a lower triangle's entries, row by row, with logarithms on the diagonal."""
+
+    domain, codomain, bijective = constraints.real_vector, constraints.lower_cholesky, True
+
+    def with_cache(self, cache_size: int = 1) -> Transform:
+        return self
+
+    def forward_shape(self, shape: Any) -> torch.Size:
+        size = math.isqrt(2 * shape[-1])
+        return torch.Size((*shape[:-1], size, size))
+
+    def inverse_shape(self, shape: Any) -> torch.Size:
+        return torch.Size((*shape[:-2], shape[-1] * (shape[-1] + 1) // 2))
+
+    @staticmethod
+    def _logs(x: Tensor) -> Tensor:
+        return vec_to_tril_matrix(x).diagonal(0, -2, -1)
+
+    def _call(self, x: Tensor) -> Tensor:
+        return vec_to_tril_matrix(x).tril(-1) + self._logs(x).exp().diag_embed()
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return tril_matrix_to_vec(y.tril(-1) + y.diagonal(0, -2, -1).log().diag_embed())
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._logs(x).sum(-1)
+
+
+class PositiveDefinite(LowerCholesky):
+    """L Lᵀ for that factor. Its density is one over the entries of the lower triangle."""
+
+    codomain: Any = constraints.positive_definite
+
+    def _call(self, x: Tensor) -> Tensor:
+        factor = super()._call(x)
+        return factor @ factor.mT
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return super()._inverse(torch.linalg.cholesky(y))
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        logs = self._logs(x)
+        powers = torch.arange(logs.shape[-1] + 1, 1, -1, device=x.device)
+        return (powers * logs + math.log(2)).sum(-1)
+
+
 class RoundedInterval(Interval):
     """For draws: the nearest number of their dtype that lies strictly inside."""
 
@@ -118,7 +166,7 @@ class RoundedSimplex(Simplex):
 
 
 def onto(support: Any, for_draws: bool = False) -> Transform:
-    """``biject_to``, with the forms above."""
+    """``biject_to``, with the forms above, and with two that it lacks."""
     if isinstance(support, constraints.independent):
         base = onto(support.base_constraint, for_draws)
         return transforms.IndependentTransform(base, support.reinterpreted_batch_ndims)
@@ -129,6 +177,10 @@ def onto(support: Any, for_draws: bool = False) -> Transform:
         return RoundedSimplex() if for_draws else Simplex()
     if isinstance(support, type(constraints.corr_cholesky)):
         return CorrelationFactor()
+    if isinstance(support, type(constraints.lower_cholesky)):
+        return LowerCholesky()
+    if isinstance(support, type(constraints.positive_definite)):
+        return PositiveDefinite()
     return biject_to(support)
 
 

@@ -1,6 +1,7 @@
 """The potential of a live Pyro model, or of a ``potential_fn``, in torch."""
 
-from collections.abc import Callable, Container, Mapping
+import warnings
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,10 @@ class Factor(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    """``labels`` name the factors in words, and ``log_probs`` are those without any Jacobian."""
+    """``labels`` name the factors in words, and ``log_probs`` are those without any Jacobian.
+
+    ``summed`` holds the sites that are enumerated, and those that depend on them.
+    """
 
     factors: list[Factor]
     labels: list[str]
@@ -36,6 +40,7 @@ class Evaluation(NamedTuple):
     unconstrained: dict[str, Tensor]
     bijections: dict[str, Transform]
     latent_sites: dict[str, Message]
+    summed: Sequence[Message] = ()
 
     @property
     def energy(self) -> Tensor:
@@ -151,7 +156,7 @@ def _has_sampler(site: Message) -> bool:
 
 def _start_without_a_draw(site: Message) -> Tensor:
     """As ``init_to_uniform`` gives, which needs a sampler that an improper prior lacks."""
-    bijection = torch.distributions.biject_to(site["fn"].support)
+    bijection = onto(site["fn"].support)
     return bijection(4 * torch.rand(bijection.inverse_shape(site["fn"].shape())) - 2)
 
 
@@ -166,7 +171,7 @@ class ModelDensity(Density):
         init_strategy: Callable[..., Any],
     ) -> None:
         super().__init__()
-        self._model, self._transforms, self._init_strategy = model, transforms or {}, init_strategy
+        self.model, self._transforms, self._init_strategy = model, transforms or {}, init_strategy
         # In the model's own dtype, which the draws will have.
         with isolated(self.dtype), torch.no_grad(), own_random_numbers():
             trace = self._initialise()
@@ -177,6 +182,12 @@ class ModelDensity(Density):
                     f"plate {site['name']!r} is subsampled, which makes the density random; "
                     "MCMC needs all the data, so remove `subsample_size`"
                 )
+        for site in sampled:
+            if site["infer"].get("enumerate") == "sequential" and not site["is_observed"]:
+                raise ValueError(
+                    f"site {site['name']!r} asks for sequential enumeration, which MCMC cannot "
+                    "do. Use infer={'enumerate': 'parallel'}, or leave `infer` out"
+                )
         self.prototype = {site["name"]: site for site in sampled if not site_is_subsample(site)}
         latent = [site for site in sampled if _is_continuous_latent(site)]
         self.bijections = {site["name"]: self.bijection(site) for site in latent}
@@ -185,12 +196,12 @@ class ModelDensity(Density):
         if unknown:
             raise ValueError(f"`transforms` names sites that the model does not have: {unknown}")
 
-        self._enumerates = any(
+        self.enumerates = any(
             not (x["is_observed"] or site_is_subsample(x) or _is_continuous_latent(x))
             for x in sampled
         )
         dims = [f.dim for site in sampled for f in site["cond_indep_stack"] if f.vectorized]
-        self._nesting = -min(dims, default=0) if max_plate_nesting is None else max_plate_nesting
+        self.nesting = -min(dims, default=0) if max_plate_nesting is None else max_plate_nesting
 
     def _initialise(self, strategy: Callable[..., Any] | None = None) -> Any:
         started: list[tuple[Message, Any]] = []
@@ -207,7 +218,10 @@ class ModelDensity(Density):
             return started[-1][1]
 
         try:
-            return poutine.trace(InitMessenger(initial)(self._model)).get_trace()
+            with warnings.catch_warnings():
+                # Torch's Wishart says this of every draw, singular or not.
+                warnings.filterwarnings("ignore", "Singular sample detected")
+                return poutine.trace(InitMessenger(initial)(self.model)).get_trace()
         except (RuntimeError, ValueError) as error:
             for site, value in started:
                 support = site["fn"].support
@@ -242,9 +256,9 @@ class ModelDensity(Density):
     def evaluate(
         self, values: Mapping[str, Tensor], constrained: Any = (), left_out: Any = None
     ) -> Evaluation:
-        model, assign = self._model, _Assign(self, values, constrained)
-        if self._enumerates:
-            model = poutine.enum(config_enumerate(model), first_available_dim=-1 - self._nesting)
+        model, assign = self.model, _Assign(self, values, constrained)
+        if self.enumerates:
+            model = poutine.enum(config_enumerate(model), first_available_dim=-1 - self.nesting)
         with poutine.trace() as tracer, assign:
             model()
         trace, factors, log_probs, enumerated = tracer.trace, [], [], []
@@ -267,7 +281,7 @@ class ModelDensity(Density):
             site["unscaled_log_prob"] = log_prob
             log_prob = site["log_prob"] = scale_and_mask(log_prob, site["scale"], site["mask"])
             energy = None
-            if self._enumerates and log_prob.dim() > self._nesting:
+            if self.enumerates and log_prob.dim() > self.nesting:
                 enumerated.append(name)
             else:
                 energy = -log_prob.sum()
@@ -283,7 +297,7 @@ class ModelDensity(Density):
                 factors.append(Factor(energy, site))
             labels += [f"site {name!r}"] * (len(factors) - len(labels))
         if enumerated:
-            evaluator = TraceEinsumEvaluator(trace, True, self._nesting)
+            evaluator = TraceEinsumEvaluator(trace, True, self.nesting)
             log_probs.append(evaluator.log_prob(trace))
             factors.append(Factor(-log_probs[-1]))
             labels.append(f"sites {enumerated}")
@@ -295,4 +309,5 @@ class ModelDensity(Density):
             assign.unconstrained,
             assign.bijections,
             latent,
+            [trace.nodes[name] for name in enumerated],
         )

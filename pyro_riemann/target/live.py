@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from pyro.ops.integrator import _EXCEPTION_HANDLERS
 from torch import Tensor
 
 from ..compiler.function import Callback, Function
@@ -15,6 +14,7 @@ from ..compiler.ir.evaluation import evaluate
 from ..compiler.ir.node import Node
 from ..compiler.passes.strong_zeros import StrongZeros
 from ..compiler.tracing.promotion import Promotion
+from ..private.of_pyro import EXCEPTION_HANDLERS
 from .bijections import precise_range
 from .density import Density, Evaluation
 from .isolation import isolated, own_random_numbers
@@ -29,7 +29,7 @@ _INVALID_VALUES = "but found invalid values"
 def _is_numerical(error: Exception) -> bool:
     """Whether the point is at fault, rather than the model."""
     numerical = torch.linalg.LinAlgError, np.linalg.LinAlgError, OverflowError, FloatingPointError
-    return isinstance(error, numerical) or any(h(error) for h in _EXCEPTION_HANDLERS.values())
+    return isinstance(error, numerical) or any(h(error) for h in EXCEPTION_HANDLERS.values())
 
 
 class LiveModel:

@@ -9,6 +9,8 @@ from pyro.distributions.torch_distribution import ExpandedDistribution
 from torch import Tensor
 from torch.distributions import Independent
 
+from ..private.of_pyro import mask_of
+
 Message = dict[str, Any]
 
 
@@ -23,7 +25,7 @@ def layers(distribution: Any) -> Iterator[Any]:
 def masks_of(site: Message) -> list[Tensor | bool]:
     """Those of handlers and of ``.mask``, each with an axis for every event axis of the value."""
     fn = site["fn"]
-    found = [(x._mask, x) for x in layers(fn) if isinstance(x, MaskedDistribution)]
+    found = [(mask_of(x), x) for x in layers(fn) if isinstance(x, MaskedDistribution)]
     return [
         mask[(..., *[None] * len(owner.event_shape))] if isinstance(mask, Tensor) else mask
         for mask, owner in [(site["mask"], fn), *found]

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ..compiler.passes.liveness import live_entries
 from ..compiler.tracing.promotion import Promotion
+from ..private.of_torch import without_function_modes
 from .bijections import unwrapped
 from .live import LiveModel
 from .masks import masks_of, unmasked
@@ -32,7 +33,7 @@ def _without_prior(model: LiveModel, point: Tensor, flat_priors: bool) -> Entrie
         for name, site in evaluation.latent_sites.items():
             masks = masks_of(site)
             tensors = [x for x in masks if isinstance(x, Tensor)]
-            with torch._C.DisableTorchFunction():
+            with without_function_modes():
                 moves = any(promotion.follows(promotion.resolve(x)) for x in tensors)
             if not moves and (tensors or masks and flat_priors):
                 hidden = unmasked(site).sum_to_size(site["value"].shape) == 0

@@ -9,6 +9,11 @@ import torch
 from torch import Tensor
 
 
+def entry_label(name: str, index: tuple[int, ...]) -> str:
+    """As in Pyro's summary."""
+    return name + (f"[{','.join(map(str, index))}]" if index else "")
+
+
 class Site(NamedTuple):
     """``kept`` lists the flat entries that are coordinates, if not all are."""
 
@@ -26,6 +31,11 @@ class Site(NamedTuple):
     @property
     def span(self) -> slice:
         return slice(self.start, self.start + self.size)
+
+    @property
+    def labels(self) -> list[str]:
+        every = [entry_label(self.name, index) for index in np.ndindex(self.shape)]
+        return every if self.kept is None else [every[i] for i in self.kept]
 
     def coordinates(self, value: Tensor) -> Tensor:
         return value.reshape(-1) if self.kept is None else value.reshape(-1)[self.kept]

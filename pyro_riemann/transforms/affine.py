@@ -166,7 +166,9 @@ def from_gradients(
     spread, steepness = (np.sqrt(np.einsum("ij,ij->j", x, x) / len(x)) for x in (points, gradients))
     # A linear potential says nothing through its gradient; a stuck chain, through its draws.
     moved, bent = spread > 1e-13 * np.abs(centre), steepness > 1e-10 * np.abs(slope)
-    scale = np.where(bent, np.sqrt(spread / np.where(bent, steepness, 1.0)), spread)
+    # On a straight slope, a chain's spread shows only its last scale, however poor that was.
+    straight = np.maximum(spread, (slope != 0) / np.abs(slope).clip(1.0))
+    scale = np.where(bent, np.sqrt(spread / np.where(bent, steepness, 1.0)), straight)
     scale = np.where(moved, scale, 1 / np.sqrt(np.abs(slope).clip(1.0)))
     result, size = Affine.diagonal(centre, scale), len(scale)
     if blocks is None and (

@@ -1,22 +1,24 @@
 """A run in ArviZ's form."""
 
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from pyro.distributions import Delta
 from torch import Tensor
 
 from ..engine.state import CAUSES, OK
 from ..metrics.geometry import thinned
-from ..target.density import Evaluation
+from ..private.of_pyro import is_deterministic
+from ..target.density import Evaluation, ModelDensity
+from ..target.draws import positions as positions_of
 from ..target.isolation import LOCK
 from ..target.masks import Message
 from ..target.sites import Sites
-from ..target.start import from_params
 from ..target.target import Target
+from . import pointwise, predictive
+from .predictive import is_derived
 
 # Compiled derived quantities are compared with the live model's at this many outermost draws.
 _CHECKED_DRAWS = 24
@@ -30,15 +32,6 @@ _STATISTICS = {
 }
 
 
-def _is_deterministic(site: Message) -> bool:
-    """``pyro.deterministic`` and the reparameterisers both leave a masked point mass."""
-    distribution, masked = site["fn"], False
-    while hasattr(distribution, "base_dist"):
-        masked = masked or getattr(distribution, "_mask", None) is False
-        distribution = distribution.base_dist
-    return site["is_observed"] and masked and isinstance(distribution, Delta)
-
-
 def import_arviz() -> Any:
     try:
         # ArviZ 0.23 greets its importers with news of version 1.
@@ -50,8 +43,8 @@ def import_arviz() -> Any:
 
 
 def _sites(evaluation: Evaluation) -> dict[str, Message]:
-    """All but those that are summed out together with an enumerated site."""
-    return {site["name"]: site for _, site in evaluation.factors if site is not None}
+    own = [site for _, site in evaluation.factors if site is not None]
+    return {site["name"]: site for site in (*own, *evaluation.summed)}
 
 
 def _data(target: Target) -> dict[str, Tensor]:
@@ -65,7 +58,7 @@ def _data(target: Target) -> dict[str, Tensor]:
     values = {
         name: torch.as_tensor(site["value"])
         for name, site in target.density.prototype.items()
-        if site["is_observed"] and not _is_deterministic(site)
+        if site["is_observed"] and not is_derived(site)
     }
     return {k: v for k, v in values.items() if v.numel() and (k not in here or is_fixed(k))}
 
@@ -76,7 +69,7 @@ class _Names:
     def __init__(self, sites: Iterable[str]) -> None:
         self._given: dict[tuple[str, str], str] = {}
         self._taken = {"chain", "draw", "", ".", ".."}
-        for name in sorted(sites, key=lambda name: "/" in name):
+        for name in sorted(sites, key=lambda name: ("/" in name, name)):
             self.of("site", name)
 
     def of(self, kind: str, name: str) -> str:
@@ -88,50 +81,50 @@ class _Names:
             self._given[kind, name] = free
         return self._given[kind, name]
 
-    def dims(self, name: str, shape: tuple[int, ...], site: Message | None, events: bool) -> Any:
-        dims = [self.of("axis", f"{self.of('site', name)}_dim_{i}") for i in range(len(shape))]
-        event_axes = len(site["fn"].event_shape) if site and events else 0
-        # Unless it is told otherwise, `pyro.deterministic` calls every axis an event axis.
-        if site and site["infer"].get("_deterministic") and event_axes == len(shape):
-            event_axes = 0
-        for plate in site["cond_indep_stack"] if site else ():
-            axis = len(shape) - event_axes + plate.dim if plate.vectorized else -1
-            if axis >= 0 and shape[axis] == plate.size:
-                dims[axis] = self.of("plate", plate.name)
-        return dims
+    def dims(self, name: str, plates: Sequence[str | None]) -> list[str]:
+        own = self.of("site", name)
+        return [
+            self.of("axis", f"{own}_dim_{i}") if plate is None else self.of("plate", plate)
+            for i, plate in enumerate(plates)
+        ]
+
+
+def plates_of(site: Message, shape: Sequence[int], events: bool = True) -> list[str | None]:
+    """For each axis of the site's value or, without ``events``, of its log density."""
+    found: list[str | None] = [None] * len(shape)
+    event_axes = len(site["fn"].event_shape) if events else 0
+    # Unless it is told otherwise, `pyro.deterministic` calls every axis an event axis.
+    if is_deterministic(site) and event_axes == len(shape):
+        event_axes = 0
+    for plate in site["cond_indep_stack"]:
+        axis = len(shape) - event_axes + plate.dim if plate.vectorized else -1
+        if axis >= 0 and shape[axis] == plate.size:
+            found[axis] = plate.name
+    return found
 
 
 def _derived(
     target: Target, draws: np.ndarray, deterministic: list[str], observed: list[str]
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """At every draw: the potential; and deterministic sites and pointwise log-likelihoods."""
-    prototype = target.density.prototype
+    prototype, nesting = target.density.prototype, getattr(target.density, "nesting", 0)
     spare = "_" * (1 + max(map(len, prototype), default=0))
 
     def extract(evaluation: Evaluation) -> dict[str, Tensor]:
-        sites = _sites(evaluation)
-        summed = [name for name in observed if name not in sites]
-        if summed:
-            raise ValueError(
-                f"sites {summed} depend on enumerated sites, "
-                "so they have no pointwise log-likelihood"
-            )
-        shapes = {k: prototype[k]["value"].shape for k in deterministic if k in sites}
+        sites, summed = _sites(evaluation), {site["name"] for site in evaluation.summed}
+        if absent := [name for name in observed if name not in sites]:
+            raise ValueError(f"sites {absent} are not in every run, so they have no likelihood")
+        shapes = {
+            k: prototype[k]["value"].shape for k in deterministic if k in sites.keys() - summed
+        }
         return {
             spare: evaluation.energy,
             **{k: sites[k]["value"] for k in shapes if sites[k]["value"].shape == shapes[k]},
-            **{name: sites[name]["log_prob"] for name in observed},
+            **{k: pointwise.log_likelihood(sites[k], evaluation, nesting) for k in observed},
         }
 
     layout = Sites(target.model.at(target.start, extract) or {})
-    positions = draws.reshape(-1, draws.shape[-1])
-    if target.dependent:
-        positions = np.array(
-            [
-                from_params(target, target.boundary.split(torch.tensor(x)), "draws")
-                for x in positions
-            ]
-        )
+    positions = positions_of(target, draws.reshape(-1, draws.shape[-1]))
     outermost = np.unique([positions.argmin(0), positions.argmax(0)])
     with LOCK:
         function = target.function_of(
@@ -144,54 +137,129 @@ def _derived(
     return derived.pop(spare), derived
 
 
-def to_arviz(
-    target: Target,
-    samples: Mapping[str, Tensor],
-    draws: np.ndarray,
-    records: np.ndarray,
-    log_likelihood: bool,
+class Request(NamedTuple):
+    """The arguments of ``to_arviz``. ``prior`` is a number of draws."""
+
+    log_likelihood: bool
+    posterior_predictive: bool
+    prior: int
+    enumerated: bool
+    coords: Mapping[str, Any]
+    dims: Mapping[str, Sequence[str]]
+
+    @property
+    def of_latents(self) -> list[str]:
+        """Those that need the draws of every latent site."""
+        names = "log_likelihood", "posterior_predictive", "enumerated"
+        return [name for name in names if getattr(self, name)]
+
+
+Groups = dict[str, dict[str, Tensor]]
+
+
+def sampler_statistics(records: np.ndarray) -> dict[str, np.ndarray]:
+    status = records["status"].astype(int)
+    found: dict[str, np.ndarray] = {
+        name: records[field].astype(kind) for name, (field, kind) in _STATISTICS.items()
+    }
+    return found | {"diverging": status != OK, "failure_cause": np.array(CAUSES, object)[status]}
+
+
+def _simulated(
+    density: ModelDensity, samples: Mapping[str, Tensor], data: Collection[str], request: Request
+) -> Groups:
+    groups: Groups = {}
+    if request.enumerated or request.posterior_predictive:
+        discrete = predictive.enumerated(density, samples)
+        groups["posterior"] = discrete if request.enumerated else {}
+        if request.posterior_predictive and data:
+            given = {**samples, **discrete}
+            groups["posterior_predictive"] = predictive.replicated(density, given, data)
+    if request.prior:
+        found = predictive.from_prior(density, data, request.prior)
+        groups["prior"] = {name: x for name, x in found.items() if name not in data}
+        groups["prior_predictive"] = {name: x for name, x in found.items() if name in data}
+    return groups
+
+
+def from_model(
+    target: Target, samples: Mapping[str, Tensor], draws: np.ndarray | None, request: Request
+) -> tuple[Groups, dict[str, np.ndarray]]:
+    """The groups that need the model, and the statistics that do.
+
+    ``draws`` has the coordinates of all the ``samples``, unless some sites were not saved.
+    """
+    density, data, statistics = target.density, _data(target), {}
+    if draws is None and request.of_latents:
+        raise ValueError(
+            f"`{request.of_latents[0]}=True` needs every latent site, but `save_params` drops some"
+        )
+    if isinstance(density, ModelDensity):
+        groups = _simulated(density, samples, data, request)
+    elif request.prior or request.posterior_predictive:
+        raise ValueError("a `potential_fn` has no prior and no observations to draw")
+    else:
+        groups = {}
+    groups["observed_data"] = data
+    if draws is not None:
+        names = [name for name, site in density.prototype.items() if is_derived(site)]
+        potential, found = _derived(target, draws, names, [*data] * request.log_likelihood)
+        statistics["lp"] = -potential.numpy(force=True)
+        groups["log_likelihood"] = {name: found[name] for name in data if name in found}
+        groups.setdefault("posterior", {}).update({k: found[k] for k in names if k in found})
+    return groups, statistics
+
+
+def _check_labels(request: Request, groups: Groups, datasets: Mapping[str, Any]) -> None:
+    sites = {name for group in groups.values() for name in group}
+    axes = {dim for dataset in datasets.values() for dim in dataset.sizes}
+    for argument, known in (("dims", sites), ("coords", axes)):
+        if unknown := sorted(getattr(request, argument).keys() - known):
+            raise ValueError(f"`{argument}` names {unknown}, which are not among {sorted(known)}")
+
+
+def assembled(
+    groups: Groups,
+    statistics: Mapping[str, np.ndarray],
+    plates: Callable[[str, torch.Size, bool], Sequence[str | None]],
+    request: Request,
 ) -> Any:
+    """``plates`` takes a site, a shape, and whether that has the site's event axes."""
     arviz = import_arviz()
     import xarray
 
-    prototype, complete = target.density.prototype, len(samples) == len(target.sites.by_name)
-    if log_likelihood and not complete:
-        raise ValueError(
-            "`log_likelihood=True` needs every latent site, but `save_params` drops some"
-        )
-    data, names = _data(target), _Names([*prototype, *samples])
-    deterministic = [name for name, site in prototype.items() if _is_deterministic(site)]
-    status = records["status"].astype(int)
-    statistics: dict[str, np.ndarray] = {
-        name: records[field].astype(kind) for name, (field, kind) in _STATISTICS.items()
-    }
-    statistics |= {"diverging": status != OK, "failure_cause": np.array(CAUSES, object)[status]}
-    derived: dict[str, Tensor] = {}
-    if complete:
-        potential, derived = _derived(target, draws, deterministic, [*data] * log_likelihood)
-        statistics["lp"] = -potential.numpy(force=True)
+    names = _Names({name for group in groups.values() for name in group})
 
-    def of_sites(values: Mapping[str, Tensor], lead: list[str], events: bool = True) -> Any:
-        variables = {}
-        for name, value in values.items():
-            dims = names.dims(name, value.shape[len(lead) :], prototype.get(name), events)
-            variables[names.of("site", name)] = (lead + dims, value.numpy(force=True).copy())
-        return dataset(variables)
+    def dims(name: str, shape: torch.Size, events: bool) -> list[str]:
+        given = request.dims.get(name)
+        if given is None:
+            return names.dims(name, plates(name, shape, events))
+        if isinstance(given, str) or len(given) < len(shape) or events and len(given) > len(shape):
+            raise ValueError(f"`dims[{name!r}]` must list {len(shape)} names, not {given!r}")
+        return names.dims(name, given[: len(shape)])
 
     def dataset(variables: Mapping[str, Any]) -> Any:
         result = xarray.Dataset(variables, attrs={"inference_library": "pyro_riemann"})
-        return result.assign_coords({dim: np.arange(size) for dim, size in result.sizes.items()})
+        labels = {
+            dim: np.asarray(request.coords.get(dim, range(n))) for dim, n in result.sizes.items()
+        }
+        for dim, size in result.sizes.items():
+            if labels[dim].shape != (size,):
+                raise ValueError(
+                    f"`coords[{dim!r}]` must list {size} labels, not {labels[dim].size}"
+                )
+        return result.assign_coords(labels)
 
-    lead = ["chain", "draw"]
-    posterior = {**samples, **{name: derived[name] for name in deterministic if name in derived}}
-    groups = {
-        "posterior": of_sites(posterior, lead),
-        "sample_stats": dataset({name: (lead, value) for name, value in statistics.items()}),
-    }
-    if data:
-        groups["observed_data"] = of_sites(data, [])
-    if data and log_likelihood:
-        groups["log_likelihood"] = of_sites({k: derived[k] for k in data}, lead, events=False)
+    def of_sites(group: str) -> Any:
+        lead, variables = [] if group == "observed_data" else ["chain", "draw"], {}
+        for name, value in groups[group].items():
+            axes = lead + dims(name, value.shape[len(lead) :], group != "log_likelihood")
+            variables[names.of("site", name)] = (axes, value.numpy(force=True).copy())
+        return dataset(variables)
+
+    datasets = {group: of_sites(group) for group, values in groups.items() if values}
+    datasets["sample_stats"] = dataset({k: (["chain", "draw"], v) for k, v in statistics.items()})
+    _check_labels(request, groups, datasets)
     if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(**groups)
-    return xarray.DataTree.from_dict(groups)
+        return arviz.InferenceData(**datasets)
+    return xarray.DataTree.from_dict(datasets)

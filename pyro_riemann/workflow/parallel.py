@@ -6,19 +6,22 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from pyro.infer import MCMC
 from torch import Tensor
 from torch.distributions import Transform
 
+from ..adaptation.candidates import Candidates
 from ..interrupts import sheltered
 from ..kernels.base import Kernel
 from ..kernels.processes import portable, restored
 from ..kernels.sampler_stats import SamplerStats
 from ..kernels.verdict import SamplingWarning, verdict
+from ..kernels.visible_metric import AdaptedMetric
+from ..kernels.warm_start import WarmStart
 from ..pilot import Pilot
 from ..sampler.model import CompiledModel
 from ..sampler.settings import check_number
@@ -26,15 +29,20 @@ from ..target.audit import Mismatch, MismatchError, mismatch_error
 from ..target.fingerprint import Fingerprint
 from ..target.isolation import LOCK
 from ..target.sites import Sites
-from ..target.target import Distrust
+from ..target.target import Distrust, Target
+from . import saved
+from .archive import clear_unfinished
 from .health import advice
-from .inference_data import to_arviz
+from .inference_data import sampler_statistics
 from .remote import ChangedError, Recipe, pack
+from .results import Results, site_plates
 from .runs import Plan, Run, single_threaded_blas
-from .scheduling import Progress, on_executor, on_threads
-from .statistics import mixing, summarise, table
+from .saved import Chains, KernelRecord, SavedRun
+from .scheduling import Progress, Saver, on_executor, on_threads
 
 _TRANSFORMS = ("transforms", "_given_transforms")
+
+Launcher = Pilot | WarmStart | None
 
 
 def _processors() -> int:
@@ -53,7 +61,15 @@ def _starts(params: Mapping[str, Any] | None, chains: int) -> list[Mapping[str, 
     return [{name: value[i] for name, value in given.items()} for i in range(chains)]
 
 
-class ParallelMCMC(MCMC):
+def _require_fingerprint(recipe: Recipe) -> None:
+    if recipe.fingerprint is None:
+        raise RuntimeError(
+            "this run was stored by a version that kept no record of its data, which may "
+            "have changed since, so its chains cannot go on. Call `run` to start afresh"
+        )
+
+
+class ParallelMCMC(Results):
     """Compiles once, and runs the chains with no Python for each draw unless there is a hook.
 
     The positional arguments are those of ``pyro.infer.MCMC``; ``mp_context`` and
@@ -62,7 +78,14 @@ class ParallelMCMC(MCMC):
     :param thinning: keep one draw in this many. ``num_samples`` counts the draws that are kept.
     :param num_workers: the number of threads; by default one a chain, up to one a processor.
     :param executor: run each chain as a task of this executor, rather than on threads.
+    :param checkpoint: a file to write as the run goes. If it exists, ``run`` goes on from it.
+    :param checkpoint_seconds: the least time between two writes.
     """
+
+    # A run that was pickled before these existed has none of them.
+    _checkpoint: Path | None = None
+    _checkpoint_seconds = 0.0
+    _loaded: Chains | None = None
 
     def __init__(
         self,
@@ -81,12 +104,15 @@ class ParallelMCMC(MCMC):
         thinning: int = 1,
         num_workers: int | None = None,
         executor: Executor | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_seconds: float = 30.0,
     ) -> None:
         if not isinstance(kernel, Kernel):
             raise TypeError(f"`kernel` must be RMHMC, MMALA or MetropolisHastings, not {kernel!r}")
         optional: dict[str, tuple[Any, Any, str]] = {
             "executor": (executor, Executor, "an Executor, such as Dask's `client.get_executor()`"),
             "initial_params": (initial_params, Mapping, "a dict of tensors"),
+            "checkpoint": (checkpoint, str | os.PathLike, "a path"),
             "hook_fn": (hook_fn, Callable, "a function"),
             "transforms": (transforms, Mapping, "a dict of transforms"),
         }
@@ -108,12 +134,14 @@ class ParallelMCMC(MCMC):
         self._executor, self._hook_fn, self._hidden = executor, hook_fn, disable_progbar
         self._given_transforms = transforms
         self._save_params = None if save_params is None else list(save_params)
+        self._checkpoint = None if checkpoint is None else Path(checkpoint).expanduser().absolute()
+        self._checkpoint_seconds = check_number("checkpoint_seconds", checkpoint_seconds, 0)
         self._forget_run()
 
     def _forget_run(self) -> None:
         self.num_chains, self.num_samples = len(self._starts), self._requested
         self._runs: list[Run] = []
-        self._samples: dict[str, Tensor] | None = None
+        self._samples, self._loaded = None, None
         self._compiled: CompiledModel | None = None
         self._job: bytes | None = None
 
@@ -125,59 +153,62 @@ class ParallelMCMC(MCMC):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, **{name: restored(state[name]) for name in _TRANSFORMS})
 
-    def run(self, /, *args: Any, **kwargs: Any) -> None:
-        """After Ctrl-C, or an error in some chains, the draws made so far are kept."""
-        self._forget_run()
+    def _take_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._args = tuple(x.detach() if isinstance(x, Tensor) else x for x in args)
         self._kwargs = kwargs
-        (compiled_model, starts, pilot), distrust = sheltered(self._prepare), None
-        while True:
-            runs = sheltered(partial(self._new_runs, compiled_model, starts, pilot, distrust))
-            try:
-                return self._sample(runs, self._requested)
-            except Mismatch as mismatch:
-                distrust = mismatch.distrust
 
-    def _prepare(self) -> tuple[CompiledModel, list[tuple[np.ndarray, int]], Pilot | None]:
+    def run(self, /, *args: Any, **kwargs: Any) -> None:
+        """After Ctrl-C, or an error in some chains, the draws made so far are kept."""
+        if self._loaded is not None and self._checkpoint is None:
+            raise RuntimeError("a loaded run holds no model: call `resume(model, *args)`")
+        if self._checkpoint is not None and self._checkpoint.exists():
+            return self._run_from_checkpoint(self._checkpoint, args, kwargs)
+        self._forget_run()
+        self._take_arguments(args, kwargs)
+        compiled_model, starts, pilot = sheltered(self._prepare)
+        runs = sheltered(partial(self._new_runs, compiled_model, starts, pilot, None))
+        self._drive(compiled_model, runs, self._requested)
+
+    def _drive(self, first: CompiledModel, runs: list[Run], wanted: int) -> None:
+        starts, pilot = [(x.start, x.seed) for x in runs], runs[0].plan.pilot if runs else None
+        while True:
+            try:
+                return self._sample(runs, wanted)
+            except Mismatch as mismatch:
+                runs = sheltered(partial(self._new_runs, first, starts, pilot, mismatch.distrust))
+
+    def _prepare(self) -> tuple[CompiledModel, list[tuple[np.ndarray, int]], Launcher]:
         """Trace the model, and draw each chain's start and seed."""
-        kernel, example = self.kernel, self._starts[0]
+        kernel, example, chains = self.kernel, self._starts[0], len(self._starts)
         with LOCK:
             state = torch.get_rng_state().numpy()
             compiled_model = kernel.prepare(self._args, self._kwargs, example)
             target = compiled_model.target
             target.sites.checked(self._save_params or (), "save_params")
             first = kernel.draw_start(compiled_model, example)
-            candidates = kernel.draw_candidates(compiled_model, example, first, len(self._starts))
+            pilot = kernel.draw_pilot(compiled_model, example, first, chains, self.warmup_steps)
             # A pilot finds each chain a start of its own.
             others = [
-                first if candidates else kernel.draw_start(compiled_model, x)
+                first if isinstance(pilot, Pilot) else kernel.draw_start(compiled_model, x)
                 for x in self._starts[1:]
             ]
             starts = [(start, kernel.draw_seed()) for start in (first, *others)]
         where = target.density.dtype, state, target.start, target.probes
         self._recipe = Recipe(self._args, self._kwargs, example, *where)
-        return (
-            compiled_model,
-            starts,
-            candidates and Pilot(candidates, kernel.warmup, self.warmup_steps),
-        )
+        return compiled_model, starts, pilot
 
-    def _new_runs(
-        self,
-        first: CompiledModel,
-        starts: list[tuple[np.ndarray, int]],
-        pilot: Pilot | None,
-        distrust: Distrust | None,
-    ) -> list[Run]:
-        """With ``distrust``, they set out again on the live model."""
-        compiled_model = self._compiled = first.distrusting(distrust) if distrust else first
-        target, given = compiled_model.target, self._given_transforms
-        self._sites = sites = target.boundary
+    def _lay_out(self, sites: Sites) -> np.ndarray:
+        """Returns the coordinates that are kept."""
         names = sites.by_name if self._save_params is None else self._save_params
         examples = sites.export(np.zeros(sites.size))
-        self._saved = Sites({name: examples[name] for name in names}, sites.left_out)
-        inferred = self.kernel.all_transforms(target.transforms())
+        self._sites, self._saved = sites, Sites({k: examples[k] for k in names}, sites.left_out)
+        return np.flatnonzero(sites.mask(names))
+
+    def _adopt(self, compiled_model: CompiledModel, distrust: Distrust | None) -> np.ndarray:
+        self._compiled, target = compiled_model, compiled_model.target
+        inferred, given = self.kernel.all_transforms(target.transforms()), self._given_transforms
         self.transforms = inferred if given is None else dict(given)
+        self._plates = site_plates(target)
         self._recipe = self._recipe._replace(
             start=target.start,
             probes=target.probes,
@@ -186,7 +217,18 @@ class ParallelMCMC(MCMC):
         )
         if target.sites.size and not isinstance(self._executor, ThreadPoolExecutor | None):
             self._job = pack(self.kernel, self._recipe, self._hook_fn)
-        columns = np.flatnonzero(sites.mask(names))
+        return self._lay_out(target.boundary)
+
+    def _new_runs(
+        self,
+        first: CompiledModel,
+        starts: list[tuple[np.ndarray, int]],
+        pilot: Launcher,
+        distrust: Distrust | None,
+    ) -> list[Run]:
+        """With ``distrust``, they set out again on the live model."""
+        compiled_model = first.distrusting(distrust) if distrust else first
+        target, columns = compiled_model.target, self._adopt(compiled_model, distrust)
         pilot = pilot and pilot.converted(target.sites, first.target.sites)
         plan = Plan(self.warmup_steps, self.thinning, columns, self._hook_fn, len(starts), pilot)
         return [
@@ -200,7 +242,7 @@ class ParallelMCMC(MCMC):
         self._compiled = self._compiled or rebuilt
         return self._compiled
 
-    def _resume(self) -> None:
+    def _reconnect(self) -> None:
         """Machine code and a packed job hold their own data, whatever became of the user's."""
         if self._job is not None:
             return
@@ -214,43 +256,154 @@ class ParallelMCMC(MCMC):
     def extend(self, num_samples: int) -> None:
         """Add draws to each chain, as if the run had been that much longer."""
         count = check_number("num_samples", num_samples, 0, whole=True)
+        if self._loaded is not None and self._recipe.fingerprint is not None:
+            raise RuntimeError("a loaded run holds no model: call `resume(model, *args)` first")
         if not self._runs:
             raise RuntimeError("`extend` continues chains that have made draws: call `run` first")
-        if self._recipe.fingerprint is None:
-            raise RuntimeError(
-                "this run was stored by a version that kept no record of its data, which may "
-                "have changed since, so its chains cannot go on. Call `run` to start afresh"
-            )
+        _require_fingerprint(self._recipe)
         self._raise_if_refuted()
-        sheltered(self._resume)
+        sheltered(self._reconnect)
         self._sample(self._runs, self.num_samples + count)
 
-    def _schedule(self, runs: list[Run]) -> None:
-        kernel, compiled_model, executor, job = (
-            self.kernel,
-            self._compiled,
-            self._executor,
-            self._job,
+    def _arguments(self) -> dict[str, Any]:
+        """Those that decide which draws there are."""
+        return {
+            "warmup_steps": self.warmup_steps,
+            "num_chains": len(self._starts),
+            "thinning": self.thinning,
+            "save_params": self._save_params,
+            "transforms": self._given_transforms is not None,
+        }
+
+    def _chains(self, runs: Sequence[Run], is_checkpoint: bool) -> Chains:
+        pilot, example = runs[0].plan.pilot, self._recipe.example
+        example = example and {name: torch.as_tensor(x) for name, x in example.items()}
+        return Chains(
+            KernelRecord.of(self.kernel),
+            self._arguments(),
+            self._recipe._replace(args=(), kwargs={}, example=example),
+            saved.versions(),
+            self._sites,
+            [run.detached() for run in runs],
+            pilot.candidates if isinstance(pilot, Pilot) else pilot,
+            is_checkpoint,
         )
+
+    def _to_save(self) -> SavedRun:
+        if self._loaded is not None:
+            return SavedRun(self._samples, self._diagnostics, dict(self._plates), self._loaded)
+        found = super()._to_save()
+        return found._replace(chains=self._chains(self._runs, False)) if self._runs else found
+
+    def _write_checkpoint(self, runs: Sequence[Run]) -> None:
+        assert self._checkpoint is not None
+        begun = [run for run in runs if run.kept]
+        samples, diagnostics = self._results(begun) if begun else (None, [])
+        run = SavedRun(samples, diagnostics, dict(self._plates), self._chains(runs, True))
+        saved.write(self._checkpoint, run)
+
+    def _open(self, run: SavedRun) -> None:
+        assert run.chains is not None
+        self._forget_run()
+        self._samples, self._diagnostics, self._plates, self._loaded = run
+        self._recipe, self._runs = run.chains.recipe, [x for x in run.chains.runs if x.kept]
+        self._lay_out(run.chains.sites)
+        self.num_samples = min((x.kept for x in self._runs), default=self._requested)
+        self.num_chains = len(self._runs) or self.num_chains
+
+    @classmethod
+    def opened(cls, run: SavedRun, path: Path, **options: Any) -> ParallelMCMC:
+        """An unfinished checkpoint goes on being written, unless ``options`` say otherwise."""
+        assert run.chains is not None
+        kernel, arguments, runs = run.chains.kernel.build(), run.chains.arguments, run.chains.runs
+        if run.chains.is_checkpoint and any(x.remaining for x in runs):
+            options.setdefault("checkpoint", path)
+        given = {name: value for name, value in arguments.items() if name != "transforms"}
+        mcmc = cls(kernel, max(x.wanted for x in runs), **given, **options)
+        mcmc._open(run)
+        return mcmc
+
+    def _run_from_checkpoint(self, path: Path, args: Any, kwargs: Any) -> None:
+        run = saved.read(path)
+        try:
+            if run.chains is None:
+                raise ValueError("the saved run has no chains to go on with")
+            self._attach(run, self.kernel, args, kwargs)
+        except (ValueError, RuntimeError) as error:
+            error.add_note(f"The checkpoint {str(path)!r} is kept. To start afresh, move it away.")
+            raise
+        self._go_on(self._requested)
+
+    def _attach(self, run: SavedRun, kernel: Kernel, args: Any, kwargs: Any) -> None:
+        """Nothing changes unless the settings, the model and its data are the saved run's."""
+        chains = run.chains
+        assert chains is not None
+        _require_fingerprint(chains.recipe)
+        was, now = chains.kernel.flat() | chains.arguments, KernelRecord.of(kernel).flat()
+        now |= self._arguments()
+        if changed := [f"{k}={was[k]!r}, not {now[k]!r}" for k in was if was[k] != now[k]]:
+            raise ValueError(f"the saved run had other settings: {'; '.join(changed)}")
+        args = tuple(x.detach() if isinstance(x, Tensor) else x for x in args)
+        recipe = chains.recipe._replace(args=args, kwargs=kwargs)
+        compiled_model = sheltered(
+            partial(recipe.build, kernel, chains.versions == saved.versions())
+        )
+        saved.check_states(chains.runs, compiled_model.target.sites.size, kernel.settings)
+        self._open(run)
+        self._take_arguments(args, kwargs)
+        self.kernel, self._recipe = kernel, recipe
+        sheltered(partial(self._adopt, compiled_model, recipe.distrust))
+
+    def _go_on(self, wanted: int) -> None:
+        chains, self._loaded = self._loaded, None
+        assert chains is not None and self._compiled is not None
+        launch: Any = chains.launch
+        if isinstance(launch, Candidates):
+            launch = Pilot(launch, self.kernel.warmup, self.warmup_steps)
+        for run in chains.runs:
+            run.plan = run.plan._replace(hook_fn=self._hook_fn, pilot=launch)
+        self._raise_if_refuted()
+        self._drive(self._compiled, chains.runs, max(wanted, *(x.kept for x in chains.runs)))
+
+    def resume(self, model: Any, /, *args: Any, **kwargs: Any) -> None:
+        """Give a loaded run its model, or its kernel, and its data. It makes any draws it lacks."""
+        if self._loaded is None:
+            raise RuntimeError("`resume` is for a run from `load`. This one has `run` and `extend`")
+        kernel = model if isinstance(model, Kernel) else self._loaded.kernel.build(model)
+        self._attach(self._to_save(), kernel, args, kwargs)
+        self._go_on(self._requested)
+
+    def _schedule(self, runs: list[Run], saver: Saver) -> None:
+        kernel, compiled_model = self.kernel, self._compiled
+        executor, job = self._executor, self._job
         assert compiled_model is not None
         progress = Progress(runs, self._hidden)
         threads = nullcontext(executor) if executor else ThreadPoolExecutor(self._workers)
         with single_threaded_blas(), progress.bar, threads as pool:
             try:
                 if job is None:
-                    on_threads(kernel, compiled_model, runs, pool, self._workers, progress)
+                    on_threads(kernel, compiled_model, runs, pool, self._workers, progress, saver)
                 else:
-                    on_executor(job, runs, pool, progress)
+                    on_executor(job, runs, pool, progress, saver)
             finally:
                 progress.refresh()
 
     def _advance(self, runs: list[Run]) -> tuple[bool, dict[int, BaseException]]:
         """Run the chains and keep their draws. Returns whether Ctrl-C came, and their errors."""
-        interrupt = None
+        interrupt = unsaved = None
+        saver = Saver(
+            self._write_checkpoint if self._checkpoint else None, self._checkpoint_seconds
+        )
         try:
-            self._schedule(runs)
+            if self._checkpoint is not None:
+                clear_unfinished(self._checkpoint)
+                saver.write(runs)
+            self._schedule(runs, saver)
+            saver.write(runs)
         except KeyboardInterrupt as caught:
             interrupt = caught
+        except OSError as caught:
+            unsaved = caught
         errors = {run.number: run.error for run in runs if run.error is not None}
         for run in runs:
             run.error = None
@@ -261,13 +414,15 @@ class ParallelMCMC(MCMC):
             self._collect()
         elif interrupt is not None and not errors:
             raise interrupt
+        if unsaved is not None:
+            raise unsaved
         return interrupt is not None, errors
 
     def _sample(self, runs: list[Run], wanted: int) -> None:
         compiled_model = self._compiled
         assert compiled_model is not None
         if not runs:
-            self._keep(np.zeros((self.num_chains, wanted, self._saved.size)))
+            self._samples = self._constrained(np.zeros((self.num_chains, wanted, self._saved.size)))
             self._diagnostics = [SamplerStats().diagnostics() for _ in self._starts]
             return
         if self._job is None:
@@ -301,8 +456,8 @@ class ParallelMCMC(MCMC):
             error.samples = self._samples
             raise error
 
-    def _keep(self, draws: np.ndarray) -> None:
-        self._samples = {
+    def _constrained(self, draws: np.ndarray) -> dict[str, Tensor]:
+        return {
             name: self.transforms[name].inv(value) if name in self.transforms else value
             for name, value in self._saved.export(draws).items()
         }
@@ -310,54 +465,36 @@ class ParallelMCMC(MCMC):
     def _stacked(self, part: Callable[[Run, int], np.ndarray]) -> np.ndarray:
         return np.stack([part(run, self.num_samples) for run in self._runs])
 
+    def _results(self, runs: Sequence[Run]) -> tuple[dict[str, Tensor], list[dict[str, Any]]]:
+        """Of these chains, cut to equal length."""
+        count, diagnostics = min(run.kept for run in runs), []
+        for run in runs:
+            stats = SamplerStats()
+            stats.add(np.zeros((count, 0)), run.first_records(count))
+            diagnostics.append(stats.diagnostics() | run.description)
+        return self._constrained(np.stack([run.first_draws(count) for run in runs])), diagnostics
+
     def _collect(self) -> None:
-        runs = self._runs
+        runs, model = self._runs, self._compiled
+        assert model is not None
         self.num_chains, self.num_samples = len(runs), min(run.kept for run in runs)
-        self._keep(self._stacked(Run.first_draws))
-        self._diagnostics = []
+        self._samples, self._diagnostics = self._results(runs)
+        states = (run.state for run in runs if run.state is not None)
+        self.kernel.adapted = [AdaptedMetric(model, x.parameters, x.position) for x in states]
         for run in runs:
             run.plan = run.plan._replace(pilot=None)
-        for run, records in zip(runs, self._stacked(Run.first_records)):
-            stats = SamplerStats()
-            stats.add(np.zeros((len(records), 0)), records)
-            self._diagnostics.append(stats.diagnostics() | run.description)
 
-    def _finished(self) -> dict[str, Tensor]:
-        if self._samples is None:
-            raise RuntimeError("there are no draws yet: call `run` first")
-        return self._samples
-
-    def get_samples(
-        self, num_samples: int | None = None, group_by_chain: bool = False
-    ) -> dict[str, Tensor]:
-        self._finished()
-        return super().get_samples(num_samples, group_by_chain)
-
-    def diagnostics(self) -> dict[str, Any]:
-        """Each site's ``n_eff`` and ``r_hat``, and the kernel's diagnostics for each chain."""
-        return mixing(self._finished()) | {
-            key: {f"chain {i}": chain[key] for i, chain in enumerate(self._diagnostics)}
-            for key in self._diagnostics[0]
-        }
-
-    def summary(self, prob: float = 0.9) -> None:
-        """Pyro's table, and then every sign that the run should not be trusted."""
-        statistics = summarise(self._finished(), check_number("prob", prob, 0, 1))
-        if statistics:
-            print(table(statistics))
-        print(f"Number of divergences: {sum(len(x['divergences']) for x in self._diagnostics)}")
-        if self._runs:
-            records, settings = self._stacked(Run.transitions), self.kernel.settings
-            found = [self._mismatch, *self._judged(), *advice(records, settings, self.warmup_steps)]
-            for sentence in filter(None, found):
-                print(f"Warning: {sentence}")
-
-    def to_arviz(self, log_likelihood: bool = False) -> Any:
-        """An ``InferenceData`` under ArviZ 0.x, and a ``DataTree`` under 1.x."""
-        samples = self._finished()
+    def _warnings(self) -> list[Any]:
         if not self._runs:
-            raise ValueError("the model has no continuous latent site, so there are no draws")
-        draws, records = self._stacked(Run.first_draws), self._stacked(Run.first_records)
-        return sheltered(
-            lambda: to_arviz(self._verified().target, samples, draws, records, log_likelihood)
-        )
+            return []
+        records, settings = self._stacked(Run.transitions), self.kernel.settings
+        return [self._mismatch, *self._judged(), *advice(records, settings, self.warmup_steps)]
+
+    def _statistics(self) -> dict[str, np.ndarray]:
+        return sampler_statistics(self._stacked(Run.first_records))
+
+    def _model(self) -> tuple[Target, np.ndarray | None] | None:
+        if self._loaded is not None:
+            return None
+        is_whole = self._saved.by_name.keys() == self._sites.by_name.keys()
+        return self._verified().target, self._stacked(Run.first_draws) if is_whole else None

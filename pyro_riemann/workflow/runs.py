@@ -1,5 +1,6 @@
 """One chain's run, and the draws that it has kept: on a thread here, or in a worker elsewhere."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,6 +14,7 @@ from ..chain import Chain, ChainState
 from ..compiler.function import Flag
 from ..kernels.base import Kernel
 from ..kernels.sampler_stats import SamplerStats
+from ..kernels.warm_start import WarmStart
 from ..pilot import Pilot
 from ..sampler.model import CompiledModel
 from ..sampler.sampler import TRANSITION_INFO
@@ -58,7 +60,7 @@ class Plan(NamedTuple):
     columns: np.ndarray
     hook_fn: Callable[..., Any] | None
     num_chains: int
-    pilot: Pilot | None = None
+    pilot: Pilot | WarmStart | None = None
 
 
 class Run:
@@ -115,20 +117,31 @@ class Run:
         count = batches * chain.batch_size if plan.hook_fn is None else 1
         chain.advance(min(count, warming if warming > 0 else self.remaining), keep)
 
+    def note(self, kernel: Kernel, chain: Chain) -> None:
+        """Where the chain stands, between two of its advances."""
+        if self.done > self._closed_at:
+            self.state, self._closed_at = chain.state, self.done
+            self.obstacle = chain.model.target.obstacle
+            if self.kept:
+                self.description = kernel.describe(chain.model, chain)
+
     def close(self, kernel: Kernel, chain: Chain) -> None:
-        """Note where the chain stands, if it has made any draws."""
-        if self.done > max(self._closed_at, self.plan.warmup_steps):
-            self.state, self.description = (
-                chain.state,
-                kernel.describe(chain.model, chain),
-            )
-            self.obstacle, self._closed_at = chain.model.target.obstacle, self.done
+        """However it has ended, a chain that has made draws can go on."""
+        if self.done > self.plan.warmup_steps:
+            self.note(kernel, chain)
 
     def audit(self, chain: Chain) -> None:
         try:
             self.refutation = chain.refutation() if self.kept else None
         except Exception as error:  # the live model's own
             self.error = self.error or error
+
+    def detached(self) -> Run:
+        """A copy that holds only plain data, in few arrays."""
+        plain = copy.copy(self)
+        plain.draws, plain.records = [self.first_draws(self.done)], [self.transitions(self.done)]
+        plain.plan = self.plan._replace(hook_fn=None, pilot=None)
+        return plain
 
     def first_draws(self, count: int) -> np.ndarray:
         if len(self.draws) > 1:

@@ -2,9 +2,11 @@
 
 import copy
 import heapq
+import math
 import threading
-from collections.abc import Sequence
-from concurrent.futures import FIRST_EXCEPTION, Executor, wait
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Executor, Future, wait
 
 from tqdm.auto import tqdm
 
@@ -16,6 +18,8 @@ from .remote import run_elsewhere
 from .runs import Run
 
 _REFRESH_SECONDS = 0.1
+# However large a run's file grows, writing it takes no more than this share of the time.
+_WRITING_SHARE = 0.1
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"
 
 
@@ -42,6 +46,28 @@ class Progress:
             bar.update(self._total - sum(run.remaining for run in runs) - bar.n)
 
 
+class Saver:
+    """Writes a run's checkpoints, if it has a way to ``save``."""
+
+    def __init__(self, save: Callable[[Sequence[Run]], None] | None, seconds: float) -> None:
+        self._save, self._seconds = save, seconds
+        self._due = time.monotonic() + seconds if save else math.inf
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() > self._due
+
+    def write(self, runs: Sequence[Run]) -> None:
+        """A chain that has failed stands nowhere, so the last file before that stays."""
+        if self._save is None or any(run.error for run in runs):
+            self._due = math.inf
+            return
+        start = time.monotonic()
+        self._save(runs)
+        end = time.monotonic()
+        self._due = end + max(self._seconds, (end - start) / _WRITING_SHARE)
+
+
 def on_threads(
     kernel: Kernel,
     compiled_model: CompiledModel,
@@ -49,8 +75,12 @@ def on_threads(
     pool: Executor,
     workers: int,
     progress: Progress,
+    saver: Saver,
 ) -> None:
-    """Each worker takes the chain that is furthest behind, so Ctrl-C finds them level."""
+    """Each worker takes the chain that is furthest behind, so Ctrl-C finds them level.
+
+    When a checkpoint is due they all stop, and set out again once it is written.
+    """
     chains = [run.chain(kernel, compiled_model) for run in runs]
     waiting = [(run.done, i) for i, run in enumerate(runs) if run.remaining]
     heapq.heapify(waiting)
@@ -72,18 +102,27 @@ def on_threads(
             if runs[i].remaining:
                 with lock:
                     heapq.heappush(waiting, (runs[i].done, i))
+            if saver.is_due:
+                return
 
-    futures = []
+    futures: list[Future[None]] = []
     try:
-        for _ in range(workers):
-            futures.append(pool.submit(work))
-        busy = set(futures)
-        while busy:
-            done, busy = wait(busy, _REFRESH_SECONDS, FIRST_EXCEPTION)
-            for future in done:
-                future.result()
-            progress.refresh()
-            checkpoint()
+        while waiting:
+            futures.clear()
+            for _ in range(workers):
+                futures.append(pool.submit(work))
+            busy = set(futures)
+            while busy:
+                done, busy = wait(busy, _REFRESH_SECONDS, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
+                progress.refresh()
+                checkpoint()
+            if waiting:
+                for run, chain in zip(runs, chains):
+                    if run.error is None:
+                        run.note(kernel, chain)
+                saver.write(runs)
     finally:
         stopped.set()
         for chain in chains:
@@ -95,7 +134,9 @@ def on_threads(
             run.audit(chain)
 
 
-def on_executor(job: bytes, runs: list[Run], executor: Executor, progress: Progress) -> None:
+def on_executor(
+    job: bytes, runs: list[Run], executor: Executor, progress: Progress, saver: Saver
+) -> None:
     """Each chain is one task. ``runs`` takes the finished ones back."""
     pending = {}
     try:
@@ -116,6 +157,8 @@ def on_executor(job: bytes, runs: list[Run], executor: Executor, progress: Progr
                     continue
                 result.draws[:0], result.records[:0] = runs[i].draws, runs[i].records
                 result.plan, runs[i] = runs[i].plan, result
+                if pending:
+                    saver.write(runs)
             progress.refresh()
             checkpoint()
     finally:

@@ -7,7 +7,8 @@ import torch
 from pyro.ops.stats import hpdi, split_gelman_rubin
 from torch import Tensor
 
-from ..convergence import effective_size
+from ..convergence import effective_size, split_size, tail_size
+from ..target.sites import entry_label
 
 # Split R-hat needs two draws in each half of a chain.
 FEWEST_DRAWS = 4
@@ -43,6 +44,15 @@ def _mixing(draws: Tensor) -> dict[str, Tensor]:
     }
 
 
+def _precision(draws: Tensor) -> dict[str, Tensor]:
+    """With the Monte Carlo standard error of the mean, and the ESS of the 5% tails."""
+    found = _mixing(draws)
+    if draws.shape[1] < FEWEST_DRAWS:
+        return found | dict.fromkeys(("mcse", "tail_ess"), found["n_eff"])
+    error = draws.flatten(0, 1).std(0) / torch.from_numpy(split_size(draws)).sqrt()
+    return found | {"mcse": error, "tail_ess": torch.from_numpy(tail_size(draws.numpy()))}
+
+
 def mixing(samples: Mapping[str, Tensor]) -> Statistics:
     """Each site's ``n_eff`` and ``r_hat``. They are NaN for a coordinate that never changes."""
     return _by_blocks(samples, _mixing)
@@ -58,7 +68,7 @@ def summarise(samples: Mapping[str, Tensor], prob: float) -> Statistics:
             "median": pooled.median(0).values,
             f"{50 * (1 - prob):.1f}%": low,
             f"{50 * (1 + prob):.1f}%": high,
-            **_mixing(draws),
+            **_precision(draws),
         }
 
     return _by_blocks(samples, columns)
@@ -68,12 +78,17 @@ def _rows(statistics: Statistics) -> Iterator[tuple[str, list[float]]]:
     for name, columns in statistics.items():
         values = torch.stack(list(columns.values()), -1)
         for index, row in zip(np.ndindex(values.shape[:-1]), values.reshape(-1, len(columns))):
-            yield name + (f"[{','.join(map(str, index))}]" if index else ""), row.tolist()
+            yield entry_label(name, index), row.tolist()
 
 
 def table(statistics: Statistics) -> str:
     rows = list(_rows(statistics))
     width = max([10, *(len(name) for name, _ in rows)])
     header = " " * width + "".join(f" {x:>9}" for x in next(iter(statistics.values()), ()))
-    lines = [name.rjust(width) + "".join(f" {x:9.2f}" for x in row) for name, row in rows]
+    # An error is far smaller than its mean, and two decimals would often show nothing of it.
+    forms = ["9.2g" if x == "mcse" else "9.2f" for x in next(iter(statistics.values()), ())]
+    lines = [
+        name.rjust(width) + "".join(f" {x:{form}}" for x, form in zip(row, forms))
+        for name, row in rows
+    ]
     return "\n".join(["", header, *lines, ""])

@@ -191,6 +191,8 @@ def test_its_graph_does_not_grow_with_its_length():
 
 @pytest.mark.parametrize("jit", [False, True])
 def test_it_runs_under_nuts_and_predictive(jit):
+    if jit and not hasattr(torch.jit, "trace"):
+        pytest.skip("this torch has no TorchScript")
     y, kernel = series(60), NUTS(smoothing, jit_compile=jit, ignore_jit_warnings=True)
     mcmc = MCMC(kernel, 300, 60, disable_progbar=True)
     mcmc.run(y)

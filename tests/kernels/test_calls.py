@@ -12,7 +12,7 @@ from pyro.infer import NUTS, Predictive, config_enumerate, infer_discrete
 from pyro.infer.autoguide import init_to_value
 from pyro.infer.mcmc import StreamingMCMC
 
-from pyro_riemann import RMHMC
+from pyro_riemann import RMHMC, to_arviz
 
 from . import models
 from .monte_carlo import assert_follows, assert_moments, assert_moved
@@ -158,9 +158,8 @@ def test_infer_discrete(kernel_class):
 
 
 def test_arviz(kernel_class):
-    arviz = pytest.importorskip("arviz")
     mcmc = run(kernel_class(models.unknown_mean), 50, torch.ones(3))
-    result = arviz.from_pyro(mcmc)
+    result = to_arviz(mcmc, log_likelihood=True)
     assert result.posterior["mean"].values[0].tolist() == mcmc.get_samples()["mean"].tolist()
     assert result.log_likelihood["readings"].shape == (1, 50, 3)
     assert result.sample_stats["diverging"].sum() == len(diagnostic(mcmc, "divergences"))

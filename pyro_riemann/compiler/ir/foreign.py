@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree
+
+from ...private.of_torch import pytree
 
 
 class Untraceable(Exception):
@@ -47,9 +48,9 @@ class Foreign(NamedTuple):
         self.check()
         given = iter(tensors)
         leaves = [x.fill(next(given)) if isinstance(x, Slot) else x for x in self.leaves]
-        args, kwargs = _pytree.tree_unflatten(leaves, self.structure)
+        args, kwargs = pytree.tree_unflatten(leaves, self.structure)
         try:
-            results = _pytree.tree_leaves(self.op(*args, **kwargs))
+            results = pytree.tree_leaves(self.op(*args, **kwargs))
         except torch.linalg.LinAlgError:
             if any(x.requires_grad for x in tensors):
                 raise

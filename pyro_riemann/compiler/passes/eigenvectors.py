@@ -5,8 +5,8 @@ Those differ from one build of LAPACK to the next, so a function that sees them 
 
 import numpy as np
 import torch
-from torch.utils import _pytree
 
+from ...private.of_torch import pytree
 from ..ir.algebra import join, substitute
 from ..ir.evaluation import evaluate
 from ..ir.foreign import Slot
@@ -22,7 +22,7 @@ def native_eigenvectors(output: Node, position: Node) -> Node:
     for node in ancestors([output]):
         if node.op == "foreign" and node.attr.op is torch.ops.aten._linalg_eigh.default:
             leaves = [node.args[0] if isinstance(x, Slot) else x for x in node.attr.leaves]
-            args, kwargs = _pytree.tree_unflatten(leaves, node.attr.structure)
+            args, kwargs = pytree.tree_unflatten(leaves, node.attr.structure)
             values, vectors = eigenpairs(*args, **kwargs)
             if node.size == values.size + vectors.size:
                 pairs[node] = values, vectors

@@ -5,13 +5,14 @@ A formula holds no data, so it is derived once for all the nodes of its kind.
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
-import torch._dynamo  # torch.func imports it on first use, which must not happen under a tracer
 from torch import Tensor
 
+from ...private.of_torch import without_func_transforms
 from ..ir.algebra import rebuild
 from ..ir.evaluation import value_of
 from ..ir.foreign import Untraceable
@@ -26,6 +27,9 @@ _COMPOSITE = ("pow", "norm", "foreign")
 # Their formulas depend on the value of an exponent or an order.
 _SPECIALISED = ("pow", "polygamma")
 _KEPT_FORMULAS = 512
+# An op is run once on made-up operands, from the first of these ranges that it takes. They make a
+# matrix regular, and as integers they are zeros, which index anything, or ones, as pivots must be.
+_EXAMPLE_RANGES = ((0.1, 0.9), (1.1, 1.9))
 
 
 class _Formula(NamedTuple):
@@ -40,17 +44,18 @@ class _Formula(NamedTuple):
 class _Replay:
     """A node as a torch function of some of its arguments, telling a tracer what each tensor is."""
 
-    def __init__(self, node: Node, chosen: Sequence[int]) -> None:
+    def __init__(self, node: Node, chosen: Sequence[int], bounds: tuple[float, float]) -> None:
         self.tracer, self._node, self._chosen = Tracer(), node, chosen
+        self._uniform = partial(np.random.default_rng(0).uniform, *bounds)
 
     def example(self, node: Node) -> Tensor:
         if not node.stage:
             return value_of(node, [self.example(arg) for arg in node.args])
-        return self._label(torch.full(node.shape, 0.5, dtype=torch.float64), node)
+        return self._label(torch.from_numpy(self._uniform(node.shape)), node)
 
     def _label(self, tensor: Tensor, node: Node) -> Tensor:
         # Binding part of a storage reads the rest, which torch.func must not wrap.
-        with torch._C._DisableFuncTorch():
+        with without_func_transforms():
             self.tracer.bind(torch.func.debug_unwrap(tensor), node)
         return tensor
 
@@ -63,17 +68,25 @@ class _Replay:
             return self._label(value_of(node, args), node)
 
 
-def _derived(node: Node, chosen: tuple[int, ...], batch: Shape) -> _Formula:
+def _pulled(replay: _Replay, operands: Sequence[Node], seed: Node, batch: Shape) -> Any:
     """Only reverse mode is used, since torch's nested forward mode is wrong for several ops."""
-    replay, seed = _Replay(node, chosen), variable("formula's seed", batch + node.shape)
     with torch.inference_mode(False), torch.enable_grad():
+        pull = torch.func.vjp(replay, *map(replay.example, operands))[1]
+        tensor = replay.example(seed)
+        with replay.tracer:
+            return (torch.func.vmap(pull) if batch else pull)(tensor)
+
+
+def _derived(node: Node, chosen: tuple[int, ...], batch: Shape) -> _Formula:
+    seed = variable("formula's seed", batch + node.shape)
+    for bounds in _EXAMPLE_RANGES:
+        replay = _Replay(node, chosen, bounds)
         try:
-            pull = torch.func.vjp(replay, *(replay.example(node.args[i]) for i in chosen))[1]
-            tensor = replay.example(seed)
-            with replay.tracer:
-                results = (torch.func.vmap(pull) if batch else pull)(tensor)
+            results = _pulled(replay, [node.args[i] for i in chosen], seed, batch)
+            break
         except (RuntimeError, IndexError) as error:
-            raise Untraceable(f"torch cannot differentiate it: {error}") from error
+            if bounds == _EXAMPLE_RANGES[-1]:
+                raise Untraceable(f"torch cannot differentiate it: {error}") from error
     if replay.tracer.frozen:
         raise Untraceable("one of its derivatives depends on a value read in Python")
     slopes = [replay.tracer.read(result) for result in results]

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from ...private.of_torch import TorchDispatchMode, name_of
 from ..ir.algebra import apply, rebuild, where
 from ..ir.loop import scan
 from ..ir.node import Node, ancestors, number
@@ -116,7 +116,7 @@ class StrongZeros(TorchDispatchMode):
         return False
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = op._opname.rstrip("_")
+        name = name_of(op).rstrip("_")
         if name in ("mm", "mv", "bmm", "dot"):
             args = [x.nan_to_num(0.0, 0.0, 0.0) for x in args]
         pointwise = name == "div" or name.endswith("_backward")

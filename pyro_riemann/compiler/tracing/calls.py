@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...private.of_torch import has_storage, without_function_modes
+
 # These read no value. A property that gives a tensor gives a view, and printing changes nothing.
 READS_METADATA = frozenset(
     [
@@ -68,11 +70,11 @@ def storage_of(value: Any) -> Any:
     """The memory that a tensor shares with its views, under any of ``torch.func``'s wrappers."""
     if not isinstance(value, Tensor):
         return None
-    with torch._C.DisableTorchFunction():
+    with without_function_modes():
         plain = torch.func.debug_unwrap(value)
         if plain.layout in _SPARSE:
             plain = plain._values() if plain.is_sparse else plain.values()
-        return plain.untyped_storage() if torch._C._has_storage(plain) else None
+        return plain.untyped_storage() if has_storage(plain) else None
 
 
 def whole_storage(tensor: Tensor) -> Tensor:

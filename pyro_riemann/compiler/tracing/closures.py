@@ -6,15 +6,19 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.overrides import (
-    TorchFunctionMode,
-    _get_current_function_mode_stack,
-    _pop_mode,
-    _push_mode,
-)
-from torch.utils import _pytree
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.overrides import TorchFunctionMode
 
+from ...private.of_torch import (
+    function_modes,
+    pop_mode,
+    push_mode,
+    pytree,
+    script_trace,
+    set_script_trace,
+    version_of,
+    without_dispatch_modes,
+    without_function_modes,
+)
 from ..ir.foreign import Untraceable
 from ..ir.node import Node, ancestors, variable
 from .calls import mapped, tensors_in
@@ -27,7 +31,7 @@ _MOVING = ("input", "view", "take", "assemble", "where")
 
 def is_narrow(tensor: Tensor) -> bool:
     """Whether it holds data in less than float64. A promotion holds every latent in that."""
-    with torch._C.DisableTorchFunction():
+    with without_function_modes():
         return (
             tensor.is_floating_point()
             and tensor.dtype != torch.float64
@@ -36,23 +40,23 @@ def is_narrow(tensor: Tensor) -> bool:
 
 
 def is_promoting() -> bool:
-    return any(isinstance(mode, Promotion) for mode in _get_current_function_mode_stack())
+    return any(isinstance(mode, Promotion) for mode in function_modes())
 
 
 @contextmanager
 def unobserved() -> Iterator[list[Any]]:
     """Without any tracer, promotion or TorchScript trace. Gives the dispatch modes set aside."""
-    modes = [_pop_mode() for _ in range(torch._C._len_torch_function_stack())]
-    if script := torch._C._get_tracing_state():
-        torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+    modes = [pop_mode() for _ in function_modes()]
+    if script := script_trace():
+        set_script_trace(None)
     try:
-        with _disable_current_modes() as dispatching:
+        with without_dispatch_modes() as dispatching:
             yield dispatching
     finally:
         if script:
-            torch._C._set_tracing_state(script)  # type: ignore[attr-defined]
+            set_script_trace(script)
         for mode in reversed(modes):
-            _push_mode(mode)
+            push_mode(mode)
 
 
 class Traced(NamedTuple):
@@ -108,13 +112,13 @@ class _Capture(TorchFunctionMode):
         if not isinstance(value, Tensor):
             return value
         if id(value) not in self._known:
-            with torch._C.DisableTorchFunction():
+            with without_function_modes():
                 copy = value.cpu()
                 real = value.is_floating_point() and value.layout == torch.strided
                 if real or any(tracer.follows(value) for tracer in self._outer):
                     node = variable(f"captured {len(self.captured)}", tuple(value.shape))
                     self.captured[node], copy = value, self.bound(value, node)
-                    self.copies.append((copy, copy._version))
+                    self.copies.append((copy, version_of(copy)))
             self._known[id(value)] = value, copy
         return self._known[id(value)][1]
 
@@ -128,10 +132,10 @@ class _Capture(TorchFunctionMode):
         labels = [axis for axis, part in enumerate(parts) if self._is_label(part)]
         if not labels or not all(type(x) in (int, slice) or self._is_label(x) for x in parts):
             return source[index]
-        self.copies.append((source, source._version))
+        self.copies.append((source, version_of(source)))
         for axis in reversed(labels):
             source = source[(*[slice(None)] * axis, parts.pop(axis)[None])].squeeze(axis)
-        self.copies.append((source, source._version))
+        self.copies.append((source, version_of(source)))
         return source[tuple(parts)]
 
     def _assign(self, target: Tensor, label: Tensor, value: Any) -> None:
@@ -143,7 +147,7 @@ class _Capture(TorchFunctionMode):
         args, kwargs = mapped(self.stand_in, (args, kwargs or {}))
         casts = any(type(x) is torch.dtype and not x.is_floating_point for x in args)
         if casts or getattr(op, "__name__", "").strip("_") in DECIDING:
-            with torch._C.DisableTorchFunction():
+            with without_function_modes():
                 self.decisions.append([*map(self._recording.read, tensors_in(args))])
         if op is Tensor.__getitem__:
             result = self._indexed(*args)
@@ -163,11 +167,11 @@ def trace_closure(function: Callable[..., Any], examples: Sequence[Tensor]) -> T
         arguments = [variable(f"argument {i}", tuple(x.shape)) for i, x in enumerate(examples)]
         given = [*map(capture.bound, examples, arguments)]
         with recording.running(), capture:
-            leaves = _pytree.tree_leaves(function(*given))
+            leaves = pytree.tree_leaves(function(*given))
             tensors = [torch.as_tensor(capture.stand_in(x)) for x in leaves]
         if recording.tracer.frozen:
             raise Untraceable(recording.tracer.frozen[0])
-        if any(x._version != version for x, version in capture.copies):
+        if any(version_of(x) != version for x, version in capture.copies):
             raise Untraceable("it writes to a tensor from outside, or to one picked by a label")
         if any(x.is_complex() for x in (*examples, *tensors, *capture.captured.values())):
             raise Untraceable("it passes complex numbers")

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from ...private.of_torch import base_of, without_dispatch
 from .calls import (
     ALIASING,
     READS_DTYPE,
@@ -332,7 +333,7 @@ class Promotion(TorchFunctionMode):
             self._data.follow(op, word, args, kwargs, target, dtype)
         original = self._originals.get(storage_of(target))
         if original is not None and original.is_complex() == target.is_complex():
-            with torch._C._DisableTorchDispatch(), torch.no_grad():
+            with without_dispatch(), torch.no_grad():
                 place = target.shape, target.stride(), target.storage_offset()
                 original.data.as_strided(*place).copy_(target)
 
@@ -344,7 +345,7 @@ class Promotion(TorchFunctionMode):
             target.data = widened(target)
             storage = storage_of(target)
         elif dtype in _WIDE and storage is not None and storage not in self._copies:
-            whole = target if target._base is None else target._base
+            whole = target if base_of(target) is None else base_of(target)
             narrow = whole_storage(whole)
             copy = self._copies[storage] = widened(narrow)
             if narrow.is_floating_point() and storage not in self._nominal:

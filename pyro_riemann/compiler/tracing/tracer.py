@@ -17,11 +17,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch._C import _SchemaInfo
-from torch.utils import _pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from ...interrupts import checkpoint
+from ...private.of_torch import (
+    TorchDispatchMode,
+    may_write,
+    name_of,
+    negated_view,
+    pytree,
+    schema_of,
+    without_function_modes,
+)
 from ..ir import algebra, views
 from ..ir.foreign import Foreign, Slot, Untraceable, as_real, is_random
 from ..ir.node import Node, constant
@@ -111,7 +117,7 @@ class Tracer(TorchDispatchMode):
         if tensor.is_conj():
             return self.read(tensor.conj()) * np.array([1.0, -1.0])
         if tensor.is_neg():
-            return -self.read(torch._neg_view(tensor))
+            return -self.read(negated_view(tensor))
         tensor = as_real(tensor)
         if not self.follows(tensor):
             return constant(tensor.detach().to_dense().cpu().numpy())
@@ -174,7 +180,7 @@ class Tracer(TorchDispatchMode):
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        with torch._C.DisableTorchFunction():
+        with without_function_modes():
             operands = [x for arg in (*args, *kwargs.values()) for x in _listed(arg)]
             if not any(map(self.follows, operands)):
                 return op(*args, **kwargs)
@@ -199,7 +205,7 @@ class Tracer(TorchDispatchMode):
         return results
 
     def _compute(self, op: Any, args: Any, kwargs: Any, operands: Sequence[Any]) -> Any:
-        name = op._opname
+        name = name_of(op)
         if name in ("_linalg_check_errors", "_assert_async", "_assert_tensor_metadata"):
             return None
         self._budget -= 1
@@ -211,7 +217,7 @@ class Tracer(TorchDispatchMode):
         in_place = writes_in_place(name)
         name = name[:-1] if in_place else name
         given = _in_functional_order(op, name, args) if in_place else args
-        outs = [x.name for x in op._schema.arguments if x.is_out] if kwargs else ()
+        outs = [x.name for x in schema_of(op).arguments if x.is_out] if kwargs else ()
         options = {key: x for key, x in kwargs.items() if key not in outs}
         is_complex = any(
             isinstance(x, complex) or getattr(getattr(x, "dtype", x), "is_complex", False)
@@ -229,7 +235,7 @@ class Tracer(TorchDispatchMode):
         # A decomposition would draw its noise out of sight. Attention is tagged, but draws none.
         draws = is_random(op) and "attention" not in name
         if nodes is None and not draws:
-            if op._schema.is_mutable:
+            if schema_of(op).is_mutable:
                 targets = [args[0]] if in_place else [kwargs[key] for key in outs]
                 return self._write(op, name, given, options, targets, resize=not in_place)
             if (results := self._decompose(op, args, kwargs)) is not NotImplemented:
@@ -259,7 +265,7 @@ class Tracer(TorchDispatchMode):
             results = steps(*args, **kwargs)
         tensors = list(tensors_in(results))
         # With no result followed, torch is asked instead, unless that would repeat a write.
-        if not any(map(self.follows, tensors)) and not _SchemaInfo(op._schema).is_mutable():
+        if not any(map(self.follows, tensors)) and not may_write(op):
             return NotImplemented
         # The others are fixed, as a loss's total weight is. They are followed, so none seems lost.
         given = set(map(storage_of, tensors_in((args, kwargs))))
@@ -272,7 +278,7 @@ class Tracer(TorchDispatchMode):
         self, op: Any, name: str, args: Any, options: Any, targets: list[Any], resize: bool
     ) -> Any:
         """Trace an op that writes its results as the op that returns them, and a copy."""
-        written = sum(bool(x.alias_info and x.alias_info.is_write) for x in op._schema.arguments)
+        written = sum(bool(x.alias_info and x.alias_info.is_write) for x in schema_of(op).arguments)
         if written != len(targets) or not (forms := _functional_forms(op, name)):
             raise Untraceable(f"{op} writes to its arguments")
         if all(any(x.name == "device" for x in form.arguments) for form in forms):
@@ -283,11 +289,11 @@ class Tracer(TorchDispatchMode):
                 if resize and target.shape != result.shape:
                     target.resize_(result.shape)
                 target.copy_(result)
-        return None if not op._schema.returns else targets[0] if written == 1 else tuple(targets)
+        return None if not schema_of(op).returns else targets[0] if written == 1 else tuple(targets)
 
     def _run(self, op: Any, args: Any, kwargs: Any, operands: Sequence[Any]) -> Any:
         """Run an op. A node cannot stand for a storage that has grown under it."""
-        resizes = op._schema.is_mutable
+        resizes = schema_of(op).is_mutable
         storages = [x.untyped_storage() for x in operands if resizes and self.follows(x)]
         sizes = [storage.nbytes() for storage in storages]
         results = op(*args, **kwargs)
@@ -312,14 +318,16 @@ class Tracer(TorchDispatchMode):
 
     def _foreign(self, op: Any, args: Any, kwargs: Any, results: list[Tensor]) -> list[Node]:
         # A least-squares solution has a fixed shape, whatever its op's tag says.
-        if not results or (torch.Tag.dynamic_output_shape in op.tags and "lstsq" not in op._opname):
+        if not results or (
+            torch.Tag.dynamic_output_shape in op.tags and "lstsq" not in name_of(op)
+        ):
             self.freeze(_READ_IN_PYTHON)
             return []
         if any(x.layout != torch.strided for x in results):
             raise Untraceable(f"{op} gives a sparse tensor")
         if any(x.layout != torch.strided for x in tensors_in((args, kwargs))):
             raise Untraceable(f"{op} takes a sparse tensor")
-        leaves, structure = _pytree.tree_flatten((args, kwargs))
+        leaves, structure = pytree.tree_flatten((args, kwargs))
         nodes = tuple(self.read(x) for x in leaves if isinstance(x, Tensor))
         slots = tuple(
             Slot(widened(x.dtype)) if isinstance(x, Tensor) else widened(x) for x in leaves
@@ -355,15 +363,15 @@ class Recording:
 def _functional_forms(op: Any, name: str) -> list[Any]:
     """The schemas of this name that may take the same arguments, and only return their results."""
     packet: Any = getattr(torch.ops.aten, name, None)
-    count = sum(not x.is_out for x in op._schema.arguments)
-    schemas = [getattr(packet, x)._schema for x in packet.overloads()] if packet else []
+    count = sum(not x.is_out for x in schema_of(op).arguments)
+    schemas = [schema_of(getattr(packet, x)) for x in packet.overloads()] if packet else []
     return [x for x in schemas if not x.is_mutable and len(x.arguments) >= count]
 
 
 def _in_functional_order(op: Any, name: str, args: Any) -> Any:
     """An op in place takes its target first, as in ``x.polygamma_(n)`` for ``polygamma(n, x)``."""
     functional = getattr(getattr(torch.ops.aten, name, None), op._overloadname, None)
-    names = [x.name for x in functional._schema.arguments] if functional else []
+    names = [x.name for x in schema_of(functional).arguments] if functional else []
     place = names.index("self") if "self" in names else 0
     return (*args[1 : place + 1], args[0], *args[place + 1 :])
 

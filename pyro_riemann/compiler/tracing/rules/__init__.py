@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 
+from ....private.of_torch import core_decompositions, decompositions_of, name_of
 from ..calls import whole_storage
 from . import convolution, elementwise, linear_algebra, movement, order, reductions
 from .table import RULES, NoRule
@@ -59,15 +59,15 @@ _DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     torch.ops.aten._linalg_det.default: _determinant,
     torch.ops.prims.copy_strided.default: _strided_copy,
     torch.ops.aten.as_strided_scatter.default: _strided_scatter,
-    **_core_aten_decompositions_post_autograd(),
-    **get_decompositions([getattr(torch.ops.aten, name) for name in _MORE.split()]),
+    **core_decompositions(),
+    **decompositions_of([getattr(torch.ops.aten, name) for name in _MORE.split()]),
 }
 
 
 def decomposition(op: Any) -> Callable[..., Any] | None:
     """The op in terms of simpler ones."""
     if torch.Tag.view_copy in op.tags:
-        return partial(_copy_of_view, getattr(torch.ops.aten, op._opname.removesuffix("_copy")))
+        return partial(_copy_of_view, getattr(torch.ops.aten, name_of(op).removesuffix("_copy")))
     # Inside another decomposition, an op such as `matmul` arrives whole.
     composite = op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd)
     return _DECOMPOSITIONS.get(op, op.decompose if composite else None)
