@@ -10,6 +10,7 @@ from .kernels.verdict import SamplingWarning, UncompiledWarning
 from .metrics import Hierarchical, SoftAbs
 from .stored import load
 from .target.audit import MismatchError
+from .version import __version__
 from .workflow.comparison import compare
 from .workflow.metric_plot import plot_metric
 from .workflow.parallel import ParallelMCMC
@@ -25,6 +26,7 @@ __all__ = [
     "SamplingWarning",
     "SoftAbs",
     "UncompiledWarning",
+    "__version__",
     "compare",
     "load",
     "odeint",

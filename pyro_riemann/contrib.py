@@ -12,6 +12,7 @@ from pyro.contrib.epidemiology import CompartmentalModel
 from pyro.contrib.forecast import HMCForecaster
 
 from .kernels.rmhmc import RMHMC
+from .private.of_pyro import share_prefix
 from .workflow.parallel import ParallelMCMC
 
 # Pyro's front ends cut NUTS's trajectories short, since its gradients are dear.
@@ -44,7 +45,9 @@ class RMHMCForecaster(HMCForecaster):
     :param kernel: builds the kernel from NUTS's arguments, as ``partial(RMHMC, metric=...)`` does.
     """
 
-    def __init__(self, *args: Any, kernel: Callable[..., Any] = RMHMC, **options: Any) -> None:
+    def __init__(
+        self, model: Any, *args: Any, kernel: Callable[..., Any] = RMHMC, **options: Any
+    ) -> None:
         runs: list[ParallelMCMC] = []
 
         def runner(*given: Any, **more: Any) -> ParallelMCMC:
@@ -52,7 +55,8 @@ class RMHMCForecaster(HMCForecaster):
             return runs[0]
 
         names = {"NUTS": partial(_kernel, kernel, "dense_mass" not in options), "MCMC": runner}
-        _looking_up(HMCForecaster.__init__, names)(self, *args, **options)
+        _looking_up(HMCForecaster.__init__, names)(self, model, *args, **options)
+        share_prefix(self.model, model)
         (self.mcmc,) = runs
 
 

@@ -170,9 +170,11 @@ class Options:
     #: With a misfit this low over enough draws, more fitting can gain next to nothing.
     settled_misfit: float = 1.05
     settled_draws: int = 55
-    #: A nearly Gaussian fit is left as it is too, if a transition takes this many nanoseconds. Long
-    #: windows would then cost seconds, to measure a need for more transitions that cannot be met.
-    dear_transition: float = 2e6
+    #: Where a transition takes this many nanoseconds, the longest windows would cost seconds to
+    #: refine a fit by a tenth. So a nearly Gaussian one stays, or any untroubled one from a long
+    #: window. Up to the last stage, trajectories then double at most this many times.
+    dear_transition: float = 1.5e6
+    coasting_depth: int = 2
 
     # Trajectories.
 

@@ -1,6 +1,7 @@
 """What is expected of other libraries' private names, and that no other module uses any."""
 
 import re
+import weakref
 from pathlib import Path
 
 import pyro
@@ -74,7 +75,10 @@ def test_distributions_and_transforms():
     transform, normal = dist.transforms.ExpTransform(), dist.Normal(0.0, 1.0, validate_args=True)
     inverse = transform.inv
     assert isinstance(inverse, of_torch.InverseTransform)
-    assert vars(transform)[of_torch.CACHED_INVERSE]() is inverse
+    assert (
+        vars(transform)[of_torch.CACHED_INVERSE] in (inverse, weakref.ref(inverse))
+        and transform.inv is inverse
+    )
     setattr(normal, of_torch.VALIDATES, False)
     assert normal.log_prob(torch.tensor(torch.nan)).isnan()
     assert of_pyro.mask_of(normal.mask(False)) is False and of_pyro.mask_of(normal) is True

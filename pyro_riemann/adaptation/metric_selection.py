@@ -219,6 +219,7 @@ def reconsider(
     decided = room and not _candidate(state, now, metric, 1.0, bench)
     dear = now.work * now.steps > options.dear_transition
     fits = transforms.misfit < (options.gaussian_misfit if dear else options.settled_misfit)
+    fits |= dear and long and not now.is_troubled(options)
     if enough and decided and fits and not window.failures:
         return coast(state, parameters, bench, step, now.steps)
     return next_stage(state, parameters, bench, step)

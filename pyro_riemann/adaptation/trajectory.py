@@ -47,11 +47,12 @@ def lengthened(
 def coast(
     state: State, parameters: SamplerParameters, bench: Bench, step: float, steps: float
 ) -> Adapted:
-    """The fit is done: up to the last stage, trajectories of half as many ``steps`` will do."""
+    """The fit is done: up to the last stage, trajectories of far fewer ``steps`` will do."""
     *windows, last = state.schedule
     merged = Stage(sum(stage.length for stage in windows))
-    state = state._replace(settled=True, history=(), schedule=(merged, last))
-    return next_stage(state, parameters, bench, step, depth=max(round(math.log2(1 + steps)) - 1, 1))
+    state = state._replace(settled=True, schedule=(merged, last))
+    depth = min(round(math.log2(1 + steps)) - 1, bench.options.coasting_depth)
+    return next_stage(state, parameters, bench, step, depth=max(depth, 1))
 
 
 def _for_sampling(

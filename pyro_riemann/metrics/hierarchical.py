@@ -32,6 +32,9 @@ DECOUPLED, PRIORS_ALONE = "hierarchical decoupled", "hierarchical priors"
 # Below the full chart, couplings are dropped until the factor takes no more than this many times
 # the potential's work or than the least budget, and this many more nanoseconds for each effect.
 _BUDGET, _LEAST_BUDGET, _ROW_BUDGET = 5.0, 8_000.0, 50.0
+# If that drops none, the decoupled chart gets this many, unless its factor takes fewer nanoseconds
+# than this, which would not repay a trial.
+_LEAN_BUDGET, _DEAR_FACTOR = 1.5, 60_000.0
 # The full chart may take this many more, with which a run takes minutes.
 _FULL_BUDGET = 5e6
 # A user who names the metric gets the full chart if it takes up to this many potentials' work.
@@ -134,6 +137,8 @@ class Designer:
         elif name == Hierarchical.name:
             budget = self._budget(potentials, effects) if potentials else budget + _FULL_BUDGET
         plan = conditional.plan(budget, is_fixed)
+        if plan is not None and name == DECOUPLED and not plan.dropped and not is_fixed:
+            plan = conditional.plan(max(self._budget(_LEAN_BUDGET, effects), _DEAR_FACTOR), False)
         if plan is None or (name == DECOUPLED and not plan.dropped):
             return None
         outer = upper_level(target, structure, effects)

@@ -31,6 +31,11 @@ def enumerated_axis(site: Mapping[str, Any]) -> int | None:
     return site["infer"].get("_enumerate_dim")
 
 
+def share_prefix(wrapper: Any, model: Any) -> None:
+    """A forecaster reads a ``ForecastingModel``'s residuals from whatever wraps that model."""
+    wrapper._prefix_condition_data = model._prefix_condition_data
+
+
 class Results(NamedTuple):
     """What an ``MCMC`` holds after a run. ``diagnostics`` are the kernel's, for each chain."""
 

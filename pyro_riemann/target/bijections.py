@@ -203,9 +203,10 @@ class _Solved(Transform):
 
 def with_known_inverse(distribution: Any, bijection: Transform, free: Tensor) -> Any:
     """If it ends in the stick-breaking that gave its value, it need not undo that."""
-    bijection, chain = unwrapped(bijection), list(layers(distribution))
+    bijection = unwrapped(bijection)
     if not isinstance(bijection, Simplex | CorrelationFactor):
         return distribution
+    chain = list(layers(distribution))
     parts = [y for x in getattr(chain[-1], "transforms", ()) for y in getattr(x, "parts", [x])]
     if not (parts and isinstance(bijection, type(unwrapped(parts[-1])))):
         return distribution

@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyro
+import torch
 from pyro.infer.autoguide.initialization import init_to_uniform
 from torch import Tensor
 
@@ -33,6 +34,7 @@ from ..target.sites import Site, Sites
 from ..target.target import Distrust
 from ..transforms.affine import Affine
 from ..transforms.skew import Skew
+from ..version import __version__
 from . import archive
 from .remote import Recipe
 from .runs import Plan, Run
@@ -43,7 +45,7 @@ _NOT_PLAIN = ("metric", "proposal", "options")
 
 def versions() -> list[str]:
     """Of what decides a model's graph."""
-    return [version(name) for name in ("pyro_riemann", "torch", "pyro-ppl")]
+    return [__version__, str(torch.__version__), pyro.__version__]
 
 
 def _no_model(*args: Any, **kwargs: Any) -> None:

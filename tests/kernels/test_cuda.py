@@ -7,7 +7,7 @@ import pyro.distributions as dist
 import pytest
 import torch
 
-from pyro_riemann import RMHMC, MetropolisHastings, ParallelMCMC, odeint, scan
+from pyro_riemann import RMHMC, MetropolisHastings, ParallelMCMC, load, odeint, scan
 
 from .monte_carlo import assert_follows, assert_mean, assert_moments
 from .runs import diagnostic, may_run_uncompiled, may_warn_of_failures, run, sample
@@ -90,7 +90,7 @@ def test_data_alone_on_the_gpu():
 
 def test_scan_and_odeint_keep_the_device():
     rate = rows()[0].requires_grad_()
-    path = odeint(lambda t, y: -rate * y, rows()[:1], rows() - 1)
+    path = odeint(lambda y, t: -rate * y, rows()[:1], rows() - 1)
     total = scan(lambda carry, x: (carry + rate * x, carry), rows()[0], rows())[0]
     assert path.is_cuda and total.is_cuda
     (slope,) = torch.autograd.grad(path[1, 0] + total, rate)
@@ -105,3 +105,19 @@ def test_parallel_chains_extend_pickle_and_export():
     mcmc.summary()
     assert_moments(mcmc.get_samples()["mean"], 1.5, 0.5)
     assert mcmc.to_arviz(log_likelihood=True).log_likelihood["y"].shape == (2, DRAWS // 2 + 50, 3)
+
+
+def test_a_checkpoint_a_warm_start_the_metric_and_predictions(tmp_path):
+    options = {"disable_progbar": True, "checkpoint": tmp_path / "run"}
+    ParallelMCMC(RMHMC(unknown_mean), 100, WARMUP, **options).run(rows())
+    mcmc = load(tmp_path / "run", disable_progbar=True)
+    assert mcmc.get_samples()["mean"].is_cpu
+    mcmc.resume(unknown_mean, rows())
+    mcmc.extend(10)
+    assert mcmc.get_samples()["mean"].is_cuda
+    assert float(mcmc.kernel.metric_at({"mean": rows()[0]}).matrix) == pytest.approx(4, 0.2)
+    assert mcmc.kernel.inverse_mass_matrix["mean",].is_cuda
+    data = mcmc.to_arviz(posterior_predictive=True, prior=10)
+    assert data.posterior_predictive["y"].shape == (1, 110, 3)
+    kernel = RMHMC(unknown_mean, warm_start=mcmc)
+    assert_moments(sample(kernel, DRAWS, 2 * rows(), warmup=0)["mean"], 3.0, 0.5)

@@ -26,6 +26,7 @@ from ...private.of_torch import (
     negated_view,
     pytree,
     schema_of,
+    without_dispatch,
     without_function_modes,
 )
 from ..ir import algebra, views
@@ -155,6 +156,8 @@ class Tracer(TorchDispatchMode):
 
         Constructors, lists of indices and conversions copy straight from a tensor's memory.
         """
+        if op in (torch.equal, Tensor.equal) and len(args) == 2:
+            return self._equal(*args)
         tensors, count = list(tensors_in((args, kwargs))), len(self.frozen)
         given = [torch.func.debug_unwrap(x) for x in tensors if self.follows(x)]
         self._unseen = unseen = {id(x): x for x in given}
@@ -175,6 +178,15 @@ class Tracer(TorchDispatchMode):
         if is_next and name in _CHOICES and isinstance(results, int):
             self._guard(args[0], results)
         return results
+
+    def _equal(self, one: Tensor, other: Tensor) -> bool:
+        """A choice like any other, unless both are the same expression."""
+        if one.shape != other.shape or not one.numel():
+            return one.shape == other.shape
+        with without_dispatch():
+            if self.read(one) is self.read(other) and one.equal(other):
+                return True
+        return self.call(Tensor.__bool__, (one.eq(other).all(),), {})
 
     def __torch_dispatch__(
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None

@@ -55,11 +55,30 @@ def _copy_of_view(view: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
     return copy(results) if isinstance(results, torch.Tensor) else list(map(copy, results))
 
 
+_CORE = core_decompositions()
+_ATTENTION = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
+
+
+def _attention(
+    query: Any, key: Any, value: Any, dropout: float = 0.0, is_causal: bool = False, **options: Any
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """torch's own gives the weights, where the op gives the logarithms of their sums."""
+    output = _CORE[_ATTENTION](query, key, value, dropout, is_causal, **options)[0]
+    key = key.repeat_interleave(query.shape[-3] // key.shape[-3], -3)
+    scores = query @ key.mT * (options.get("scale") or query.shape[-1] ** -0.5)
+    if options.get("attn_mask") is not None:
+        scores = scores + options["attn_mask"]
+    if is_causal:
+        scores = scores.masked_fill(torch.ones(scores.shape[-2:]).triu(1) > 0, -torch.inf)
+    return output, scores.logsumexp(-1).nan_to_num(torch.nan, torch.inf, 0.0)
+
+
 _DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     torch.ops.aten._linalg_det.default: _determinant,
     torch.ops.prims.copy_strided.default: _strided_copy,
     torch.ops.aten.as_strided_scatter.default: _strided_scatter,
-    **core_decompositions(),
+    **_CORE,
+    _ATTENTION: _attention,
     **decompositions_of([getattr(torch.ops.aten, name) for name in _MORE.split()]),
 }
 
