@@ -77,6 +77,8 @@ class Chain:
         self._steps_per_draw, self._made, self._hidden = 64.0, 0, 0
         self._extent, self._arrival = Extent(self._bench.size), int(_ARRIVED * warmup_steps)
         due: list[tuple[int, Stage]] = [(self._arrival, "arrived"), (warmup_steps, "warm")]
+        if isinstance(start, ChainState):
+            self._extent, due = copy.copy(start.unaudited), [x for x in due if x[0] >= start.made]
         self._audits_due = due * audited
 
     @property
@@ -106,8 +108,6 @@ class Chain:
     def _resume(self, state: ChainState) -> None:
         self._adaptation, self._window = state.adaptation, copy.deepcopy(state.window)
         self._made, self._hidden = state.made, state.hidden
-        self._extent = copy.copy(state.unaudited)
-        self._audits_due = [due for due in self._audits_due if due[0] >= state.made]
         self._noise.bit_generator.state, self._bench.rng.bit_generator.state = state.generators
         _ = self.model.first
         self.sampler = self._bench.sampler(state.parameters.metric)

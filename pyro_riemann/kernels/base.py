@@ -48,6 +48,7 @@ _LOCAL = [
     "_latest",
     "_shown",
     "adapted",
+    "targets",
 ]
 
 
@@ -63,6 +64,7 @@ class Kernel(VisibleMetric, MCMCKernel):
     """``setup_seconds`` is the time that this kernel has spent tracing and compiling.
 
     A kernel holds settings, and the last compiled model for its code. Each run has its own.
+    ``adapted`` has the metrics of the last run's chains, and ``targets`` that of each Pyro runner.
     """
 
     warmup = WITH_GRADIENTS
@@ -107,6 +109,7 @@ class Kernel(VisibleMetric, MCMCKernel):
         self._latest: DrawBuffer | None = None
         self._shown: Chain | None = None
         self.adapted: list[AdaptedMetric] = []
+        self.targets = weakref.WeakKeyDictionary[Any, Target]()
 
     def _start_from(self, warm_start: Any) -> None:
         if warm_start is not None:
@@ -401,6 +404,8 @@ class Kernel(VisibleMetric, MCMCKernel):
             buffer.reported = stats.draws
             adapted = self._adapted_metrics() if buffer.has_begun else []
             self.adapted = self.adapted[: ledger.count] + adapted
+            if run := running():
+                self.targets[run.mcmc] = target
             ledger.add(report, None, self.failures_count)
         return diagnostics
 

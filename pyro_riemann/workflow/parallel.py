@@ -1,10 +1,8 @@
-"""``pyro.infer.MCMC`` with its chains on threads, or on any executor."""
+"""``pyro.infer.MCMC`` with its chains on threads or on any executor, and with checkpoints."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import nullcontext
+from concurrent.futures import Executor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,31 +16,18 @@ from ..adaptation.candidates import Candidates
 from ..interrupts import sheltered
 from ..kernels.base import Kernel
 from ..kernels.processes import portable, restored
-from ..kernels.sampler_stats import SamplerStats
-from ..kernels.verdict import SamplingWarning, verdict
-from ..kernels.visible_metric import AdaptedMetric
-from ..kernels.warm_start import WarmStart
 from ..pilot import Pilot
-from ..sampler.model import CompiledModel
 from ..sampler.settings import check_number
-from ..target.audit import Mismatch, MismatchError, mismatch_error
-from ..target.fingerprint import Fingerprint
-from ..target.isolation import LOCK
-from ..target.sites import Sites
-from ..target.target import Distrust, Target
+from ..target.target import Target
 from . import saved
 from .archive import clear_unfinished
-from .health import advice
-from .inference_data import sampler_statistics
-from .remote import ChangedError, Recipe, pack
-from .results import Results, site_plates
-from .runs import Plan, Run, single_threaded_blas
+from .remote import Recipe
+from .runner import Runner
+from .runs import Run
 from .saved import Chains, KernelRecord, SavedRun
-from .scheduling import Progress, Saver, on_executor, on_threads
+from .scheduling import Saver
 
 _TRANSFORMS = ("transforms", "_given_transforms")
-
-Launcher = Pilot | WarmStart | None
 
 
 def _processors() -> int:
@@ -69,7 +54,7 @@ def _require_fingerprint(recipe: Recipe) -> None:
         )
 
 
-class ParallelMCMC(Results):
+class ParallelMCMC(Runner):
     """Compiles once, and runs the chains with no Python for each draw unless there is a hook.
 
     The positional arguments are those of ``pyro.infer.MCMC``; ``mp_context`` and
@@ -125,7 +110,7 @@ class ParallelMCMC(Results):
             )
         self._requested = check_number("num_samples", num_samples, 0, whole=True)
         super().__init__(kernel, self._requested, warmup_steps)
-        self.warmup_steps: int = check_number("warmup_steps", self.warmup_steps, -1, whole=True)
+        self.warmup_steps = check_number("warmup_steps", self.warmup_steps, -1, whole=True)
         self.num_chains = check_number("num_chains", num_chains, 0, whole=True)
         self.thinning = check_number("thinning", thinning, 0, whole=True)
         workers = _processors() if num_workers is None else num_workers
@@ -138,13 +123,6 @@ class ParallelMCMC(Results):
         self._checkpoint_seconds = check_number("checkpoint_seconds", checkpoint_seconds, 0)
         self._forget_run()
 
-    def _forget_run(self) -> None:
-        self.num_chains, self.num_samples = len(self._starts), self._requested
-        self._runs: list[Run] = []
-        self._samples, self._loaded = None, None
-        self._compiled: CompiledModel | None = None
-        self._job: bytes | None = None
-
     def __getstate__(self) -> dict[str, Any]:
         """Machine code stays behind, and so does the executor: a copy goes on with threads."""
         transforms = {name: portable(getattr(self, name)) for name in _TRANSFORMS}
@@ -153,13 +131,9 @@ class ParallelMCMC(Results):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, **{name: restored(state[name]) for name in _TRANSFORMS})
 
-    def _take_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._args = tuple(x.detach() if isinstance(x, Tensor) else x for x in args)
-        self._kwargs = kwargs
-
     def run(self, /, *args: Any, **kwargs: Any) -> None:
         """After Ctrl-C, or an error in some chains, the draws made so far are kept."""
-        if self._loaded is not None and self._checkpoint is None:
+        if self._loaded is not None:
             raise RuntimeError("a loaded run holds no model: call `resume(model, *args)`")
         if self._checkpoint is not None and self._checkpoint.exists():
             return self._run_from_checkpoint(self._checkpoint, args, kwargs)
@@ -168,90 +142,6 @@ class ParallelMCMC(Results):
         compiled_model, starts, pilot = sheltered(self._prepare)
         runs = sheltered(partial(self._new_runs, compiled_model, starts, pilot, None))
         self._drive(compiled_model, runs, self._requested)
-
-    def _drive(self, first: CompiledModel, runs: list[Run], wanted: int) -> None:
-        starts, pilot = [(x.start, x.seed) for x in runs], runs[0].plan.pilot if runs else None
-        while True:
-            try:
-                return self._sample(runs, wanted)
-            except Mismatch as mismatch:
-                runs = sheltered(partial(self._new_runs, first, starts, pilot, mismatch.distrust))
-
-    def _prepare(self) -> tuple[CompiledModel, list[tuple[np.ndarray, int]], Launcher]:
-        """Trace the model, and draw each chain's start and seed."""
-        kernel, example, chains = self.kernel, self._starts[0], len(self._starts)
-        with LOCK:
-            state = torch.get_rng_state().numpy()
-            compiled_model = kernel.prepare(self._args, self._kwargs, example)
-            target = compiled_model.target
-            target.sites.checked(self._save_params or (), "save_params")
-            first = kernel.draw_start(compiled_model, example)
-            pilot = kernel.draw_pilot(compiled_model, example, first, chains, self.warmup_steps)
-            # A pilot finds each chain a start of its own.
-            others = [
-                first if isinstance(pilot, Pilot) else kernel.draw_start(compiled_model, x)
-                for x in self._starts[1:]
-            ]
-            starts = [(start, kernel.draw_seed()) for start in (first, *others)]
-        where = target.density.dtype, state, target.start, target.probes
-        self._recipe = Recipe(self._args, self._kwargs, example, *where)
-        return compiled_model, starts, pilot
-
-    def _lay_out(self, sites: Sites) -> np.ndarray:
-        """Returns the coordinates that are kept."""
-        names = sites.by_name if self._save_params is None else self._save_params
-        examples = sites.export(np.zeros(sites.size))
-        self._sites, self._saved = sites, Sites({k: examples[k] for k in names}, sites.left_out)
-        return np.flatnonzero(sites.mask(names))
-
-    def _adopt(self, compiled_model: CompiledModel, distrust: Distrust | None) -> np.ndarray:
-        self._compiled, target = compiled_model, compiled_model.target
-        inferred, given = self.kernel.all_transforms(target.transforms()), self._given_transforms
-        self.transforms = inferred if given is None else dict(given)
-        self._plates = site_plates(target)
-        self._recipe = self._recipe._replace(
-            start=target.start,
-            probes=target.probes,
-            distrust=distrust,
-            fingerprint=Fingerprint.of(target),
-        )
-        if target.sites.size and not isinstance(self._executor, ThreadPoolExecutor | None):
-            self._job = pack(self.kernel, self._recipe, self._hook_fn)
-        return self._lay_out(target.boundary)
-
-    def _new_runs(
-        self,
-        first: CompiledModel,
-        starts: list[tuple[np.ndarray, int]],
-        pilot: Launcher,
-        distrust: Distrust | None,
-    ) -> list[Run]:
-        """With ``distrust``, they set out again on the live model."""
-        compiled_model = first.distrusting(distrust) if distrust else first
-        target, columns = compiled_model.target, self._adopt(compiled_model, distrust)
-        pilot = pilot and pilot.converted(target.sites, first.target.sites)
-        plan = Plan(self.warmup_steps, self.thinning, columns, self._hook_fn, len(starts), pilot)
-        return [
-            Run(i, target.sites.convert(start, first.target.sites), seed, plan)
-            for i, (start, seed) in enumerate(starts if target.sites.size else ())
-        ]
-
-    def _verified(self) -> CompiledModel:
-        """The run's compiled model, once its model and data are known to be unchanged."""
-        rebuilt = self._recipe.build(self.kernel)
-        self._compiled = self._compiled or rebuilt
-        return self._compiled
-
-    def _reconnect(self) -> None:
-        """Machine code and a packed job hold their own data, whatever became of the user's."""
-        if self._job is not None:
-            return
-        try:
-            self._verified().audit.is_possible = True
-        except ChangedError:
-            if self._compiled is None or not self._compiled.target.is_one_graph:
-                raise
-            self._compiled.audit.is_possible = False
 
     def extend(self, num_samples: int) -> None:
         """Add draws to each chain, as if the run had been that much longer."""
@@ -264,6 +154,14 @@ class ParallelMCMC(Results):
         self._raise_if_refuted()
         sheltered(self._reconnect)
         self._sample(self._runs, self.num_samples + count)
+
+    def resume(self, model: Any, /, *args: Any, **kwargs: Any) -> None:
+        """Give a loaded run its model, or its kernel, and its data. It makes any draws it lacks."""
+        if self._loaded is None:
+            raise RuntimeError("`resume` is for a run from `load`. This one has `run` and `extend`")
+        kernel = model if isinstance(model, Kernel) else self._loaded.kernel.build(model)
+        self._attach(self._to_save(), kernel, args, kwargs)
+        self._go_on(self._requested)
 
     def _arguments(self) -> dict[str, Any]:
         """Those that decide which draws there are."""
@@ -301,6 +199,12 @@ class ParallelMCMC(Results):
         samples, diagnostics = self._results(begun) if begun else (None, [])
         run = SavedRun(samples, diagnostics, dict(self._plates), self._chains(runs, True))
         saved.write(self._checkpoint, run)
+
+    def _saver(self) -> Saver:
+        if self._checkpoint is None:
+            return super()._saver()
+        clear_unfinished(self._checkpoint)
+        return Saver(self._write_checkpoint, self._checkpoint_seconds)
 
     def _open(self, run: SavedRun) -> None:
         assert run.chains is not None
@@ -365,136 +269,5 @@ class ParallelMCMC(Results):
         self._raise_if_refuted()
         self._drive(self._compiled, chains.runs, max(wanted, *(x.kept for x in chains.runs)))
 
-    def resume(self, model: Any, /, *args: Any, **kwargs: Any) -> None:
-        """Give a loaded run its model, or its kernel, and its data. It makes any draws it lacks."""
-        if self._loaded is None:
-            raise RuntimeError("`resume` is for a run from `load`. This one has `run` and `extend`")
-        kernel = model if isinstance(model, Kernel) else self._loaded.kernel.build(model)
-        self._attach(self._to_save(), kernel, args, kwargs)
-        self._go_on(self._requested)
-
-    def _schedule(self, runs: list[Run], saver: Saver) -> None:
-        kernel, compiled_model = self.kernel, self._compiled
-        executor, job = self._executor, self._job
-        assert compiled_model is not None
-        progress = Progress(runs, self._hidden)
-        threads = nullcontext(executor) if executor else ThreadPoolExecutor(self._workers)
-        with single_threaded_blas(), progress.bar, threads as pool:
-            try:
-                if job is None:
-                    on_threads(kernel, compiled_model, runs, pool, self._workers, progress, saver)
-                else:
-                    on_executor(job, runs, pool, progress, saver)
-            finally:
-                progress.refresh()
-
-    def _advance(self, runs: list[Run]) -> tuple[bool, dict[int, BaseException]]:
-        """Run the chains and keep their draws. Returns whether Ctrl-C came, and their errors."""
-        interrupt = unsaved = None
-        saver = Saver(
-            self._write_checkpoint if self._checkpoint else None, self._checkpoint_seconds
-        )
-        try:
-            if self._checkpoint is not None:
-                clear_unfinished(self._checkpoint)
-                saver.write(runs)
-            self._schedule(runs, saver)
-            saver.write(runs)
-        except KeyboardInterrupt as caught:
-            interrupt = caught
-        except OSError as caught:
-            unsaved = caught
-        errors = {run.number: run.error for run in runs if run.error is not None}
-        for run in runs:
-            run.error = None
-        # A chain that failed early would cut the others down to its own length.
-        begun = [run for run in runs if run.kept]
-        self._runs = [run for run in begun if run.number not in errors] or begun
-        if self._runs:
-            self._collect()
-        elif interrupt is not None and not errors:
-            raise interrupt
-        if unsaved is not None:
-            raise unsaved
-        return interrupt is not None, errors
-
-    def _sample(self, runs: list[Run], wanted: int) -> None:
-        compiled_model = self._compiled
-        assert compiled_model is not None
-        if not runs:
-            self._samples = self._constrained(np.zeros((self.num_chains, wanted, self._saved.size)))
-            self._diagnostics = [SamplerStats().diagnostics() for _ in self._starts]
-            return
-        if self._job is None:
-            sheltered(lambda: compiled_model.first)
-            self.kernel.warn_uncompiled(compiled_model.target.obstacle)
-        for run in runs:
-            run.wanted = wanted
-        interrupted, errors = sheltered(partial(self._advance, runs))
-        kept = f"kept are {self.num_chains} chain(s) of {self.num_samples} draws"
-        for error in errors.values():
-            error.add_note(
-                f"Chain(s) {list(errors)} failed; {kept if self._runs else 'no draws are kept'}."
-            )
-            raise error
-        self._raise_if_refuted()
-        if interrupted:
-            warnings.warn(f"Interrupted: {kept}.", SamplingWarning, stacklevel=3)
-        self.kernel.warn_uncompiled(self._runs[0].obstacle)
-        if sentences := sheltered(self._judged):
-            warnings.warn(" ".join(sentences), SamplingWarning, stacklevel=3)
-
-    def _judged(self) -> list[str]:
-        return verdict([run.stats for run in self._runs], self._sites, self.kernel.failures_count)
-
-    @property
-    def _mismatch(self) -> MismatchError | None:
-        return next((mismatch_error(x.refutation) for x in self._runs if x.refutation), None)
-
-    def _raise_if_refuted(self) -> None:
-        if error := self._mismatch:
-            error.samples = self._samples
-            raise error
-
-    def _constrained(self, draws: np.ndarray) -> dict[str, Tensor]:
-        return {
-            name: self.transforms[name].inv(value) if name in self.transforms else value
-            for name, value in self._saved.export(draws).items()
-        }
-
-    def _stacked(self, part: Callable[[Run, int], np.ndarray]) -> np.ndarray:
-        return np.stack([part(run, self.num_samples) for run in self._runs])
-
-    def _results(self, runs: Sequence[Run]) -> tuple[dict[str, Tensor], list[dict[str, Any]]]:
-        """Of these chains, cut to equal length."""
-        count, diagnostics = min(run.kept for run in runs), []
-        for run in runs:
-            stats = SamplerStats()
-            stats.add(np.zeros((count, 0)), run.first_records(count))
-            diagnostics.append(stats.diagnostics() | run.description)
-        return self._constrained(np.stack([run.first_draws(count) for run in runs])), diagnostics
-
-    def _collect(self) -> None:
-        runs, model = self._runs, self._compiled
-        assert model is not None
-        self.num_chains, self.num_samples = len(runs), min(run.kept for run in runs)
-        self._samples, self._diagnostics = self._results(runs)
-        states = (run.state for run in runs if run.state is not None)
-        self.kernel.adapted = [AdaptedMetric(model, x.parameters, x.position) for x in states]
-        for run in runs:
-            run.plan = run.plan._replace(pilot=None)
-
-    def _warnings(self) -> list[Any]:
-        if not self._runs:
-            return []
-        records, settings = self._stacked(Run.transitions), self.kernel.settings
-        return [self._mismatch, *self._judged(), *advice(records, settings, self.warmup_steps)]
-
-    def _statistics(self) -> dict[str, np.ndarray]:
-        return sampler_statistics(self._stacked(Run.first_records))
-
     def _model(self) -> tuple[Target, np.ndarray | None] | None:
-        if self._loaded is not None:
-            return None
-        is_whole = self._saved.by_name.keys() == self._sites.by_name.keys()
-        return self._verified().target, self._stacked(Run.first_draws) if is_whole else None
+        return None if self._loaded is not None else super()._model()

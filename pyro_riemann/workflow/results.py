@@ -21,6 +21,7 @@ from ..target.isolation import own_random_numbers
 from ..target.target import Target
 from . import inference_data, saved
 from .inference_data import Request, plates_of
+from .remote import ChangedError
 from .saved import SavedRun
 from .statistics import mixing, summarise, table
 
@@ -39,6 +40,7 @@ class Results(MCMC):
     _samples: dict[str, Tensor] | None
     _diagnostics: list[dict[str, Any]]
     _plates: Mapping[str, list[str | None]] = {}
+    _target: Target | None = None
 
     @staticmethod
     def holding(run: SavedRun, kernel: Any = None) -> Results:
@@ -61,13 +63,11 @@ class Results(MCMC):
         samples, diagnostics, args, kwargs = results_of(mcmc)
         if samples is None:
             raise RuntimeError("there are no draws yet: call `run` first")
-        ours = isinstance(mcmc.kernel, Kernel)
-        plates = (
-            site_plates(mcmc.kernel.adapted[0].model.target) if ours and mcmc.kernel.adapted else {}
-        )
-        results = Results.holding(
-            SavedRun(samples, diagnostics, plates, None), mcmc.kernel if ours else None
-        )
+        kernel = mcmc.kernel if isinstance(mcmc.kernel, Kernel) else None
+        target = kernel and kernel.targets.get(mcmc)
+        plates = site_plates(target) if target else {}
+        results = Results.holding(SavedRun(samples, diagnostics, plates, None), kernel)
+        results._target = target
         results._args, results._kwargs = args, kwargs
         return results
 
@@ -85,7 +85,7 @@ class Results(MCMC):
 
     def _finished(self) -> dict[str, Tensor]:
         if self._samples is None:
-            raise RuntimeError("there are no draws yet: call `run`, or `resume` a loaded run")
+            raise RuntimeError("there are no draws yet: call `run` first, or `resume` if loaded")
         return self._samples
 
     def get_samples(
@@ -132,6 +132,8 @@ class Results(MCMC):
         """Its target, if the model is at hand, and the draws' coordinates if it has them all."""
         if self.kernel is None or self.kernel.model is None:
             return None
+        if self._target is not None and self._target.has_changed():
+            raise ChangedError("the model or its data have changed since this run. Restore them")
         with own_random_numbers():
             compiled_model = self.kernel.prepare(self._args, self._kwargs, None)
             self.kernel.draw_start(compiled_model, None)

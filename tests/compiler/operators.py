@@ -158,6 +158,8 @@ def cases(op, count, limit=None, kind=is_real):
         size = len(operands := _operands(sample, kind))
         latent = sorted(choices.sample(operands, choices.choice([size, 1, size // 2 + 1])))
         dtype, layout = dtypes[number % len(dtypes)], choices.choice(list(LAYOUTS))
+        # torch's own kernel reads past the end of rows whose entries are not adjacent.
+        layout = "contiguous" if "flash_attention" in op.full_name else layout
         case = Case(op, sample, latent, dtype, layout, choices.choice(variants))
         # torch marks these samples as unfit to be run in place.
         if case.variant == "in place" and sample.broadcasts_input:

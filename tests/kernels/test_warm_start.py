@@ -42,7 +42,10 @@ def test_more_data_need_no_warm_up(kernel):
     mcmc = run(kernel(regression, warm_start=earlier), 2000, x, y, warmup=0)
     assert_exact(mcmc.get_samples()["weights"], x, y)
     assert diagnostic(mcmc, "steps") < 8 * 2000
-    assert mcmc.kernel.adapted[0].parameters.transforms.misfit < 1.01
+    assert (
+        mcmc.kernel.adapted[0].parameters.transforms.misfit
+        < mcmc.kernel.settings.options.settled_misfit
+    )
 
 
 @pytest.mark.parametrize("warmup", [0, 100, 700])

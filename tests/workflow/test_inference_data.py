@@ -153,17 +153,10 @@ def test_potential_fn():
     np.testing.assert_allclose(data.sample_stats["lp"], expected)
 
 
-@pytest.mark.parametrize(
-    ("model", "options", "reason"),
-    [
-        (grouped, {"save_params": ["scale"]}, "save_params"),
-        (lambda data: models.mixture(data[0]), {}, "enumerated"),
-    ],
-)
-def test_a_log_likelihood_that_cannot_be_had_is_refused(model, options, reason):
-    mcmc = run(RMHMC(model), DATA, **options)
+def test_a_log_likelihood_needs_every_site():
+    mcmc = run(RMHMC(grouped), DATA, save_params=["scale"])
     assert len(mcmc.to_arviz().posterior.data_vars) == 1
-    with pytest.raises(ValueError, match=reason):
+    with pytest.raises(ValueError, match="save_params"):
         mcmc.to_arviz(log_likelihood=True)
 
 

@@ -136,6 +136,18 @@ def test_pyros_runner_gives_the_same_groups():
     assert data.posterior_predictive["y"].dims == ("chain", "draw", "schools")
 
 
+def test_pyros_runner_refuses_changed_data():
+    y = Y.clone()
+    kernel = RMHMC(
+        lambda: pyro.sample("y", dist.Normal(pyro.sample("x", dist.Normal(0.0, 1.0)), 1.0), obs=y)
+    )
+    mcmc = MCMC(kernel, 30, disable_progbar=True)
+    mcmc.run()
+    y += 1
+    with pytest.raises(RuntimeError, match="have changed"):
+        to_arviz(mcmc, True)
+
+
 def test_the_summarys_errors_and_tails_are_arvizs(capsys):
     mcmc = run(RMHMC(schools), draws=400)
     mcmc.summary()

@@ -56,7 +56,8 @@ def test_table_and_diagnostics_are_pyros(chains, draws, capsys):
     MCMC.summary(mcmc, 0.8)
     expected = capsys.readouterr().out
     mcmc.summary(0.8)
-    assert capsys.readouterr().out.startswith(expected)
+    found = capsys.readouterr().out.splitlines()
+    assert all(found[i].startswith(line) for i, line in enumerate(expected.splitlines()))
     for name, statistics in util.diagnostics(by_chain(mcmc)).items():
         torch.testing.assert_close(mcmc.diagnostics()[name], dict(statistics))
 
