@@ -29,7 +29,7 @@ from pyro_riemann.options import Options
 from pyro_riemann.sampler.parameters import Static
 
 CHAINS, SECONDS = 2, 25
-# These need charts that use their structure, and are wrong with any options.
+# These take longer than that limit under any options.
 BEYOND_REACH = ("bym2", "hierarchical_gp", "uk_drivers")
 IMPLICIT = {"fisher", "softabs"}
 
