@@ -43,6 +43,9 @@ class Heuristic(NamedTuple):
 
 HEURISTICS = {
     "pilot runs": Heuristic({"pilot_runs": 0}),
+    "longer pilots in separate modes": Heuristic(
+        {"separate_modes": math.inf}, lambda s, p: s.is_idle
+    ),
     "descents from further starts": Heuristic({"candidates": 2}),
     "candidates from the prior": Heuristic({"prior_draws": 0}),
     "the densest of many points": Heuristic({"small_radii": (), "further_points": (0, 0.0)}),

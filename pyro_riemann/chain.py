@@ -11,6 +11,7 @@ from .adaptation.inheritance import Inheritance, inherit
 from .adaptation.mass_matrix import entered
 from .adaptation.metric_selection import choices
 from .adaptation.schedule import State
+from .adaptation.trajectory import idle
 from .adaptation.warmup import Warmup
 from .adaptation.window import WindowStats
 from .compiler.function import Flag
@@ -166,6 +167,34 @@ class Chain:
             return mismatch.distrust
         return None
 
+    def _run_unseen(self, goes_on: Callable[[State], bool]) -> tuple[float, WindowStats | None]:
+        """Whole stages. Returns their counted work, and the last one's window."""
+        work, window = 0.0, None
+        while self._window is not None and goes_on(self._adaptation):
+            window, step_work = self._window, self.sampler.hamiltonian.work
+            draws, records = self._transitions(window.length - window.seen)
+            self.flag.check()
+            self._hidden += len(draws)
+            work += step_work * records["steps"].sum()
+            self._observe(draws, records)
+        # A short warm-up may have no stage that ends where its early ones were to.
+        self._adaptation = self._adaptation._replace(extra=self._hidden)
+        return work, window
+
+    def go_on_as_pilot(self) -> None:
+        """Make more of a pilot run's stages, up to one that is no trial and is not the last."""
+        self.begin()
+        before, share = self._hidden, self._bench.options.rerank_share
+
+        def goes_on(state: State) -> bool:
+            early = state.progress < share and len(state.schedule) > 1 and not state.settled
+            return early or state.incumbent is not None
+
+        self._run_unseen(goes_on)
+        if count := self._hidden - before:
+            opened = idle(self._adaptation, self.sampler.parameters, self._bench, count)
+            self._adopt(*opened, self.sampler.position)
+
     def run_as_pilot(self) -> tuple[SamplerParameters | None, float]:
         """Make warm-up's early stages, which no one sees.
 
@@ -173,18 +202,7 @@ class Chain:
         """
         assert isinstance(self._start, np.ndarray)
         self._adopt(*self._warmup.begin(self._warmup_steps, self._start, self._bench, True), None)
-        work, window = 0.0, None
-        while self._window is not None and self._adaptation.is_early:
-            window, step_work = self._window, self.sampler.hamiltonian.work
-            draws, records = self._transitions(window.length - window.seen)
-            self.flag.check()
-            self._hidden, work = (
-                self._hidden + len(draws),
-                work + step_work * records["steps"].sum(),
-            )
-            self._observe(draws, records)
-        # A short warm-up may have no stage that ends where its early ones were to.
-        self._adaptation = self._adaptation._replace(extra=self._hidden)
+        work, window = self._run_unseen(lambda state: state.is_early)
         geometry = self.sampler.geometry
         if window is None or (geometry.flat and not geometry.mass):
             return self.sampler.parameters, work

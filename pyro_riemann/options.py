@@ -78,6 +78,13 @@ class Options:
     #: A pilot is dropped if its log mass is short by the first number, a share of 1 in 1,000, plus
     #: the second times the root of the dimension, which is how the estimate's error grows.
     negligible_mass: tuple[float, float] = (7.0, 1.0)
+    #: From this dimension on, that allowance can keep a mode of no mass. So pilots that lie this
+    #: many deviations apart go on through this share of warm-up, and are ranked again under the
+    #: allowance that so much better a fit needs.
+    rerank_size: int = 25
+    separate_modes: float = 8.0
+    rerank_share: float = 0.45
+    negligible_mass_later: tuple[float, float] = (7.0, 0.5)
 
     # The way in from the start.
 

@@ -51,7 +51,7 @@ class _Search:
 
     def __init__(self, found: list[Finding], options: Options) -> None:
         self._options, self._count = options, len(found)
-        self._holding = _holding_mass(found, options)
+        self._holding = _holding_mass(found, options.negligible_mass)
         self.best = next(iter(self._holding), None)
         share, least = options.confirming_work
         self._allowance = min(share * sum(x.work for x in found) + least, options.pilot_work)
@@ -64,7 +64,7 @@ class _Search:
     def add_finding(self, finding: Finding) -> None:
         self._count += 1
         self._work += finding.work + self._options.fitting_work
-        self._holding = _holding_mass([*self._holding, finding], self._options)
+        self._holding = _holding_mass([*self._holding, finding], self._options.negligible_mass)
         self.arrivals *= self.best in self._holding
 
     @property
@@ -146,6 +146,38 @@ class Pilot:
                 break
         return search.order
 
+    def _longer_run(
+        self, model: CompiledModel, flag: Flag, number: int, finding: Finding
+    ) -> Finding:
+        def run() -> Finding:
+            chain = Chain(model, self._warmup, finding.state, 0, self._steps, flag, audited=False)
+            chain.go_on_as_pilot()
+            return Finding(chain.state, chain.state.parameters, finding.work)
+
+        return self._once(f"longer {number}", run)
+
+    def _reranked(
+        self, model: CompiledModel, flag: Flag, index: int, order: list[Finding]
+    ) -> list[Finding]:
+        """If those that chains would take lie in separate modes, without the ones of no mass.
+
+        Estimates under different metrics cannot be compared.
+        """
+        options = model.settings.options
+        rivals = list(dict.fromkeys(order[: max(self.candidates.chains, 2)]))
+        if not rivals or rivals[0].draw.size < options.rerank_size or not _apart(rivals, options):
+            return order
+        self._longer_run(model, flag, index % len(rivals), rivals[index % len(rivals)])
+        found = [self._longer_run(model, flag, *pair) for pair in enumerate(rivals)]
+
+        def is_kept(finding: Finding) -> bool:
+            alike = [
+                x for x in found if x.state.parameters.metric == finding.state.parameters.metric
+            ]
+            return finding in _holding_mass(alike, options.negligible_mass_later)
+
+        return _spread(sorted(filter(is_kept, found), key=lambda finding: -finding.log_mass))
+
     def _runs_pilots(self, model: CompiledModel) -> bool:
         """Uncompiled, they would cost too much."""
         settings, options = model.settings, model.settings.options
@@ -166,13 +198,20 @@ class Pilot:
         # Chains on several threads share the first runs.
         self._first_run(model, flag, index % model.settings.options.pilot_runs)
         order = self._once("order", lambda: self._search(model, flag))
+        order = self._reranked(model, flag, index, order)
         return order[index % len(order)].state if order else self.candidates.start
 
 
-def _holding_mass(findings: list[Finding], options: Options) -> list[Finding]:
+def _apart(findings: list[Finding], options: Options) -> bool:
+    draws = np.array([x.draw for x in findings])
+    widest = np.max([x.state.adaptation.spread for x in findings], axis=0)
+    return bool((np.ptp(draws, axis=0) > options.separate_modes * widest).any())
+
+
+def _holding_mass(findings: list[Finding], negligible: tuple[float, float]) -> list[Finding]:
     """Those whose mass is not negligible beside the best one's, the most massive first."""
     ranked = sorted(findings, key=lambda finding: -finding.log_mass)
-    fixed, by_dimension = options.negligible_mass
+    fixed, by_dimension = negligible
     return [
         x
         for x in ranked

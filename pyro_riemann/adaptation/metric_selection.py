@@ -164,9 +164,10 @@ def _is_hopeless(trial: SamplerParameters, now: Performance, bench: Bench) -> bo
     options, misfit = bench.options, _misfit(trial, bench)
     hope = now._replace(misfit=misfit, work=bench.sampler(trial.metric).hamiltonian.work)
     is_lower = bench.sampler(trial.metric).geometry.flat and hope.work < now.work
-    if is_lower and misfit > options.troubling_misfit and not now.struggles(options):
-        return not hope.saves(now, options)
-    return misfit == math.inf and now.misfit < options.troubling_misfit
+    if misfit == math.inf and now.misfit < options.troubling_misfit:
+        return True
+    is_worse = misfit > options.troubling_misfit and not now.struggles(options)
+    return is_lower and is_worse and (misfit == math.inf or not hope.saves(now, options))
 
 
 def _trial(

@@ -27,6 +27,7 @@ class State(NamedTuple):
     the earlier windows that an adapter will look at again.
 
     A warm start ``is_settling`` in its first stage. It inherits the ``transitions`` of a draw.
+    A stage that ``is_idle`` only makes up the count of steps that a long pilot run has taken.
     """
 
     stage: Stage | None
@@ -46,6 +47,7 @@ class State(NamedTuple):
     history: tuple[WindowStats, ...] = ()
     is_settling: bool = False
     transitions: int = 1
+    is_idle: bool = False
 
     @property
     def progress(self) -> float:

@@ -55,6 +55,24 @@ def coast(
     return next_stage(state, parameters, bench, step, depth=max(depth, 1))
 
 
+def idle(state: State, parameters: SamplerParameters, bench: Bench, count: int) -> Adapted:
+    """Put so many short transitions before the stage that is about to begin."""
+    assert state.stage is not None
+    schedule = (Stage(count), state.stage, *state.schedule)
+    step, state = parameters.step_size.value, state._replace(schedule=schedule, is_idle=True)
+    return next_stage(state, parameters, bench, step, depth=bench.options.coasting_depth)
+
+
+def end_idling(
+    state: State, window: WindowStats, parameters: SamplerParameters, bench: Bench
+) -> Adapted | None:
+    if not state.is_idle:
+        return None
+    depth = bench.options.coasting_depth if state.settled and len(state.schedule) > 1 else None
+    step = averaged_step(state, parameters, bench)
+    return next_stage(state._replace(is_idle=False), parameters, bench, step, depth=depth)
+
+
 def _for_sampling(
     windows: Sequence[WindowStats], parameters: SamplerParameters, bench: Bench
 ) -> SamplerParameters:

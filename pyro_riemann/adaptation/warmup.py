@@ -14,7 +14,7 @@ from .initialisation import begin, end_approach, is_falling, leave_neck, repeat_
 from .mass_matrix import refit_walk
 from .metric_selection import keep_settled, reconsider
 from .schedule import Adapted, Stage, State, growing_windows, walk_windows
-from .trajectory import finish
+from .trajectory import end_idling, finish
 from .window import WindowStats
 
 # From the state, the stage that has ended and its parameters, to those for the next stage. It gives
@@ -87,6 +87,6 @@ def _about_independent(length: int, size: int, options: Options) -> int:
 WITH_GRADIENTS = Warmup(
     growing_windows,
     _enough_for_a_fit,
-    (leave_neck, repeat_transient, finish, keep_settled, end_approach, reconsider),
+    (end_idling, leave_neck, repeat_transient, finish, keep_settled, end_approach, reconsider),
 )
 FOR_A_WALK = Warmup(walk_windows, _about_independent, (repeat_transient, finish, refit_walk))

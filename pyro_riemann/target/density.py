@@ -129,7 +129,7 @@ class _Assign(Messenger):
             raise ValueError(f"site {name!r} is not in every run of the model, as MCMC needs")
 
 
-def _scored_value(site: Message) -> Any:
+def scored_value(site: Message) -> Any:
     """A discrete value may index a table, so one that a mask hides must still be a valid index."""
     value, base = site["value"], [*layers(site["fn"])][-1]
     if not any(isinstance(x, Tensor) for x in masks_of(site)) or base.event_shape:
@@ -274,7 +274,7 @@ class ModelDensity(Density):
             if name in assign.bijections:
                 fn = with_known_inverse(fn, assign.bijections[name], assign.unconstrained[name])
             try:
-                log_prob = fn.log_prob(_scored_value(site), *site["args"], **site["kwargs"])
+                log_prob = fn.log_prob(scored_value(site), *site["args"], **site["kwargs"])
             except (RuntimeError, ValueError) as error:
                 error.add_note(f"while computing the log density of site {name!r}")
                 raise

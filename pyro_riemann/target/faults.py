@@ -80,6 +80,8 @@ def outside_support(evaluation: Evaluation) -> str | None:
         support, value = site["fn"].support, torch.as_tensor(site["value"])
         if constraints.is_dependent(support) or not value.numel():
             continue
+        if isinstance(support, constraints.multinomial):  # its total is only for drawing from it
+            support = constraints.independent(constraints.nonnegative_integer, 1)
         inside = support.check(value)
         if support.is_discrete and value.is_floating_point():
             inside = inside | (support.check(value.floor()) & support.check(value.ceil()))

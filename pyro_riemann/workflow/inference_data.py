@@ -173,7 +173,8 @@ def _simulated(
         discrete = predictive.enumerated(density, samples)
         groups["posterior"] = discrete if request.enumerated else {}
         if request.posterior_predictive and data:
-            given = {**samples, **discrete}
+            given = {k: x for k, x in discrete.items() if not is_derived(density.prototype[k])}
+            given |= samples
             groups["posterior_predictive"] = predictive.replicated(density, given, data)
     if request.prior:
         found = predictive.from_prior(density, data, request.prior)
@@ -200,6 +201,12 @@ def from_model(
         raise ValueError("a `potential_fn` has no prior and no observations to draw")
     else:
         groups = {}
+    if not data and (request.log_likelihood or request.posterior_predictive):
+        message = (
+            "The model has no site that observes fixed data, so there is no log-likelihood and no "
+            "prediction. A factor does not count, and nor does an `obs` that depends on latents."
+        )
+        warnings.warn(message, stacklevel=2)
     groups["observed_data"] = data
     if draws is not None:
         names = [name for name, site in density.prototype.items() if is_derived(site)]

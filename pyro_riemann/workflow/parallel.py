@@ -120,6 +120,7 @@ class ParallelMCMC(Runner):
         self._given_transforms = transforms
         self._save_params = None if save_params is None else list(save_params)
         self._checkpoint = None if checkpoint is None else Path(checkpoint).expanduser().absolute()
+        self._warmup_is_given = warmup_steps is not None
         self._checkpoint_seconds = check_number("checkpoint_seconds", checkpoint_seconds, 0)
         self._forget_run()
 
@@ -228,13 +229,16 @@ class ParallelMCMC(Runner):
         return mcmc
 
     def _run_from_checkpoint(self, path: Path, args: Any, kwargs: Any) -> None:
-        run = saved.read(path)
+        run, steps = saved.read(path), self.warmup_steps
         try:
             if run.chains is None:
                 raise ValueError("the saved run has no chains to go on with")
+            if not self._warmup_is_given:
+                self.warmup_steps = run.chains.arguments["warmup_steps"]
             self._attach(run, self.kernel, args, kwargs)
         except (ValueError, RuntimeError) as error:
-            error.add_note(f"The checkpoint {str(path)!r} is kept. To start afresh, move it away.")
+            self.warmup_steps = steps
+            error.add_note(f"The checkpoint {str(path)!r} is kept. For a new run, move it away.")
             raise
         self._go_on(self._requested)
 

@@ -5,14 +5,18 @@ from typing import Any
 
 import torch
 from pyro import poutine
-from pyro.distributions import Delta
+from pyro.distributions import Delta, MaskedDistribution, TorchDistribution
+from pyro.distributions.torch_distribution import ExpandedDistribution
+from pyro.distributions.util import scale_and_mask
 from pyro.infer import config_enumerate, infer_discrete
 from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
 from torch import Tensor
+from torch.distributions import Independent
 
 from ..interrupts import checkpoint
 from ..private.of_pyro import mask_of
-from ..target.density import ModelDensity
+from ..target.density import ModelDensity, scored_value
 from ..target.isolation import isolated
 from ..target.masks import Message, layers, masks_of
 
@@ -24,6 +28,16 @@ def is_derived(site: Message) -> bool:
     return site["is_observed"] and masked and isinstance(chain[-1], Delta)
 
 
+def _expanded(fn: Any, shape: torch.Size) -> Any:
+    """To draw values of this shape. Data may broadcast against axes that were made an event."""
+    if isinstance(fn, MaskedDistribution | ExpandedDistribution):
+        return _expanded(fn.base_dist, torch.broadcast_shapes(shape, fn.shape()))
+    if isinstance(fn, Independent):
+        return _expanded(fn.base_dist, shape).to_event(fn.reinterpreted_batch_ndims)
+    shape = torch.broadcast_shapes(shape, fn.batch_shape + fn.event_shape)
+    return fn.expand(shape[: len(shape) - len(fn.event_shape)])
+
+
 class _Replicate(Messenger):
     """Draws these observed sites anew, in the shape of their data."""
 
@@ -33,10 +47,32 @@ class _Replicate(Messenger):
 
     def _pyro_sample(self, site: Message) -> None:
         if site["name"] in self._names:
-            fn, shape = site["fn"], torch.as_tensor(site["value"]).shape
-            rows = shape[: len(shape) - len(fn.event_shape)]
-            site["fn"] = fn.expand(torch.broadcast_shapes(rows, fn.batch_shape))
+            site["fn"] = _expanded(site["fn"], torch.as_tensor(site["value"]).shape)
             site["value"], site["is_observed"], site["done"] = None, False, False
+
+
+class _Weighted(TorchDistribution):
+    """A site's distribution, with the log density that the sampler gives it."""
+
+    def __init__(self, site: Message) -> None:
+        self._site, fn = dict(site), site["fn"]
+        super().__init__(fn.batch_shape, fn.event_shape, validate_args=False)
+        self.has_enumerate_support = getattr(fn, "has_enumerate_support", False)
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        return self._site["fn"].enumerate_support(expand)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        site: Message = self._site | {"value": value}
+        return scale_and_mask(site["fn"].log_prob(scored_value(site)), site["scale"], site["mask"])
+
+
+class _AsSampled(Messenger):
+    """Pyro's ``infer_discrete`` would leave out each site's scale."""
+
+    def _pyro_sample(self, site: Message) -> None:
+        if not site_is_subsample(site):
+            site["fn"], site["scale"], site["mask"] = _Weighted(site), 1.0, None
 
 
 def _each(samples: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
@@ -71,12 +107,17 @@ def _lead(samples: Mapping[str, Tensor]) -> torch.Size:
 
 
 def enumerated(density: ModelDensity, samples: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """For each draw, one from the exact conditional of the sites that were summed out."""
-    latent = [name for name, site in density.prototype.items() if not site["is_observed"]]
-    names = [name for name in latent if name not in density.example]
+    """For each draw, one from the exact conditional of the sites that were summed out.
+
+    The deterministic sites come with them.
+    """
+    if not density.enumerates:
+        return {}
+    sites = ((k, x) for k, x in density.prototype.items() if k not in density.example)
+    names = [name for name, site in sites if is_derived(site) or not site["is_observed"]]
     model, axis = config_enumerate(density.model), -1 - density.nesting
-    runs = (infer_discrete(poutine.condition(model, x), axis, 1) for x in _each(samples))
-    return _values(density, runs, names, _lead(samples)) if names else {}
+    given = (_AsSampled()(poutine.condition(model, x)) for x in _each(samples))
+    return _values(density, (infer_discrete(x, axis, 1) for x in given), names, _lead(samples))
 
 
 def replicated(

@@ -58,7 +58,7 @@ class Recipe(NamedTuple):
             ):
                 raise ChangedError(
                     "the model or its data have changed since this run began, or differ in this "
-                    "process. Restore them, or call `run` to start afresh"
+                    "process. Restore them, or start a new run"
                 )
         return compiled_model
 

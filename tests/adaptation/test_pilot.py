@@ -32,15 +32,15 @@ def chains_run_in_turn(monkeypatch):
     monkeypatch.setattr(torch.multiprocessing, "cpu_count", lambda: 1)
 
 
-def modes(log_weight, log_width):
-    """The mode at m = 1 has this weight, and thirty more coordinates of this width."""
+def modes(log_weight, log_width, size=30):
+    """The mode at m = 1 has this weight, and so many more coordinates of this width."""
 
     def model():
         m = pyro.sample("m", dist.Normal(0.0, 1.0).mask(False))
         peaks = dist.Normal(torch.tensor([-1.0, 1.0]), 0.05).log_prob(m)
         pyro.factor("modes", (torch.tensor([0.0, log_weight]) + peaks).logsumexp(0))
         width = (log_width * (1 + m.clamp(-0.5, 0.5) * 2) / 2).exp()
-        pyro.sample("x", dist.Normal(0.0, width).expand([30]).to_event(1))
+        pyro.sample("x", dist.Normal(0.0, width).expand([size]).to_event(1))
 
     return model
 
@@ -51,6 +51,16 @@ def test_no_chain_stays_in_a_dense_mode_of_no_mass(runner):
     model = modes(-30.0, -3.0)
     assert (chains_of(RMHMC(model), runner, chains=8)["m"] < 0).all()
     assert (chains_of(with_options(RMHMC(model), pilot_runs=0), runner, chains=20)["m"] > 0).any()
+
+
+@may_warn_of_failures
+def test_in_many_dimensions_longer_pilots_tell_a_mode_of_no_mass():
+    model, steps = modes(-28.0, 0.0, 900), []
+    hook = {"hook_fn": lambda kernel, params, stage, i: steps.append((stage, kernel.step_size))}
+    assert (chains_of(RMHMC(model), **hook)["m"] < 0).all()
+    assert len({step for stage, step in steps if stage == "Sample [0]"}) == 1
+    assert (chains_of(with_options(RMHMC(model), rerank_size=1000))["m"] > 0).any()
+    assert (chains_of(RMHMC(modes(-2.0, 0.0, 900)))["m"] > 0).any()
 
 
 @pytest.mark.parametrize("metric", ["diagonal_softabs", lambda _: torch.full((31,), 100.0)])

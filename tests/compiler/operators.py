@@ -48,6 +48,11 @@ def _transposed(x):
 LAYOUTS = {"contiguous": torch.clone, "transposed": _transposed, "strided": _strided}
 
 
+def is_nondeterministic(op):
+    """Older versions of torch do not mark the ops that leave their results unset."""
+    return getattr(op, "has_nondeterministic_output", "empty" in op.full_name)
+
+
 def is_real(x):
     return isinstance(x, torch.Tensor) and x.is_floating_point() and x.layout == torch.strided
 
@@ -184,7 +189,7 @@ def _with_points(case, other):
                 case = case._replace(outs={x: _outs(case, x) for x in (case.dtype, torch.float64)})
             case(torch.tensor(example))
             written = _joined(case(torch.tensor(point))).detach().numpy()
-            if case.outs is None or case.op.has_nondeterministic_output:
+            if case.outs is None or is_nondeterministic(case.op):
                 return case, example, point
             # Where torch writes to `out` something else than it returns, there is no right answer.
             returned = _joined(case._replace(outs=None)(torch.tensor(point))).detach().numpy()

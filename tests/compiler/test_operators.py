@@ -10,7 +10,7 @@ import torch
 
 from pyro_riemann.compiler.function import build
 
-from .operators import OPERATORS, cases, check, is_discrete, is_real
+from .operators import OPERATORS, cases, check, is_discrete, is_nondeterministic, is_real
 from .rig import assert_close, calls_torch, trace
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -64,7 +64,7 @@ def sweep(name, count, limit, kind, refused):
             continue
         try:
             compile = not compiled or number % 10 == 9
-            outcome, reason = check(*found, compile, not op.has_nondeterministic_output)
+            outcome, reason = check(*found, compile, not is_nondeterministic(op))
         except Exception as error:
             error.add_note(repr(found[0]))
             raise

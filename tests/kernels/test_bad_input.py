@@ -158,10 +158,9 @@ def test_density_that_is_nowhere_finite(kernel_class):
 
 @pytest.mark.parametrize(
     "prior",
-    [lambda: dist.Poisson(3.0), lambda: dist.Wishart(torch.tensor(3.0), torch.eye(2))],
+    [lambda: dist.Poisson(3.0), lambda: dist.ProjectedNormal(torch.ones(2))],
     ids=["unbounded_count", "no_bijection"],
 )
-@pytest.mark.filterwarnings("ignore:Singular sample")
 def test_latent_that_cannot_be_sampled(kernel_class, prior):
     def model():
         models.normal()

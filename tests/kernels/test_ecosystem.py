@@ -92,6 +92,15 @@ def test_sites_that_are_named_as_diagnostics_are():
         assert found["metric_"] == {"chain 0": "constant"} and found["steps__"]["chain 0"] > 300
 
 
+def test_counts_beyond_a_multinomials_total():
+    def model():
+        shares = pyro.sample("shares", dist.Dirichlet(torch.ones(3)))
+        counts = dist.Multinomial(probs=shares, validate_args=False)
+        pyro.sample("counts", counts, obs=torch.tensor([3.0, 4.0, 5.0]))
+
+    assert_mean(run(RMHMC(model), 600).get_samples()["shares"], torch.tensor([4, 5, 6]) / 15)
+
+
 def test_sequential_enumeration_is_refused():
     def model():
         p = pyro.sample("p", dist.Beta(2.0, 2.0))

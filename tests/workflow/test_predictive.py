@@ -12,7 +12,7 @@ from pyro_riemann import RMHMC, to_arviz
 from pyro_riemann.workflow.inference_data import import_arviz
 
 from ..kernels.monte_carlo import assert_mean, assert_moments
-from .runs import by_chain, run, schools
+from .runs import by_chain, nested_intervals, run, schools
 
 az = import_arviz()
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_riemann.SamplingWarning")
@@ -88,6 +88,57 @@ def test_enumerated_sites_are_drawn_and_summed_out(second):
     drawn = pooled(data.posterior, "z")
     assert_mean(drawn - after.softmax(0)[1], 0.0)
     assert_moments(pooled(data.posterior_predictive, "y") - shift * drawn, 0.0, 1.0)
+
+
+def test_enumerated_draws_follow_scales_and_masks():
+    shown = torch.tensor([True, True, False, True])
+
+    def model():
+        mean = pyro.sample("mean", dist.Normal(0.0, 0.3))
+        with pyro.plate("rows", 4):
+            z = pyro.sample("z", dist.Bernoulli(0.3))
+            loc = pyro.deterministic("loc", mean + z, event_dim=0)
+            with pyro.poutine.scale(scale=4.0), pyro.poutine.mask(mask=shown):
+                pyro.sample("y", dist.Normal(loc, 2.0), obs=Y.where(shown, torch.nan))
+
+    found = run(RMHMC(model), draws=400).to_arviz(enumerated=True).posterior
+    mean, z = pooled(found, "mean")[:, None], pooled(found, "z")
+    gain = 4 * shown * ((Y - mean) ** 2 - (Y - mean - 1) ** 2) / 8
+    assert_mean(z - (gain + np.log(0.3 / 0.7)).sigmoid(), 0.0)
+    assert_close(pooled(found, "loc"), mean + z)
+
+
+def test_data_that_broadcast_against_an_event():
+    def model():
+        mean = pyro.sample("mean", dist.Normal(torch.zeros(1), 1.0).to_event(1))
+        pyro.sample("y", dist.Normal(mean, 1.0).mask(True).to_event(1), obs=Y)
+
+    data = run(RMHMC(model), draws=200).to_arviz(posterior_predictive=True)
+    noise = pooled(data.posterior_predictive, "y") - pooled(data.posterior, "mean")
+    assert_moments(noise[:, 0] - noise[:, 3], 0.0, 2**0.5)
+
+
+def test_with_no_fixed_data_it_says_so():
+    def model():
+        pyro.sample("y", dist.Normal(0.0, 1.0), obs=Y - pyro.sample("x", dist.Normal(0.0, 1.0)))
+
+    with pytest.warns(UserWarning, match="no site that observes fixed data"):
+        run(RMHMC(model)).to_arviz(True)
+
+
+def test_a_moving_support_is_exported_without_a_run_for_each_draw():
+    runs = []
+
+    def model():
+        runs.append(nested_intervals())
+
+    mcmc = run(RMHMC(model), draws=300)
+    runs.clear()
+    found = mcmc.to_arviz()
+    assert len(runs) < 50
+    upper, x = (pooled(found.posterior, name) for name in ("upper", "x"))
+    jacobian = (upper - 1) * (2 - upper) * x * (1 - x / upper)
+    assert_close(pooled(found.sample_stats, "lp"), (jacobian / upper).log())
 
 
 def switch():

@@ -186,6 +186,12 @@ def test_other_settings_are_refused_and_more_draws_are_made(path):
     )
 
 
+def test_a_warm_up_that_was_not_given_stays_that_of_the_checkpoint(path):
+    run(RMHMC(schools), warmup=None, checkpoint=path)
+    longer = run(RMHMC(schools), draws=80, warmup=None, checkpoint=path)
+    assert_same_draws(longer, run(RMHMC(schools), draws=80, warmup=60))
+
+
 def test_a_full_disk_keeps_the_last_file_and_the_draws(path, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
