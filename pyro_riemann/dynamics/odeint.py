@@ -25,18 +25,20 @@ _KEPT = 32
 
 
 def _real(value: Any, like: Tensor | None = None) -> Tensor:
-    """Python numbers keep the digits of the tensor that they go with."""
+    """Python numbers keep the digits and the device of the tensor that they go with."""
     if isinstance(value, list | tuple):
         entries = torch.broadcast_tensors(*(_real(x, like) for x in value))
         return torch.stack(entries) if entries else torch.zeros(0)
     if isinstance(value, Tensor) and value.is_floating_point():
         return value
-    return torch.as_tensor(value, dtype=torch.get_default_dtype() if like is None else like.dtype)
+    if like is None:
+        return torch.as_tensor(value, dtype=torch.get_default_dtype())
+    return torch.as_tensor(value, dtype=like.dtype, device=like.device)
 
 
 def _doses(doses: Any, start: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
     if doses is None:
-        return torch.zeros(0, dtype=start.dtype), torch.zeros(0, *start.shape, dtype=start.dtype)
+        return start.new_zeros(0), start.new_zeros(0, *start.shape)
     if not isinstance(doses, tuple | list) or len(doses) != 2:
         raise TypeError("`doses` must be a pair: their times, and what each adds to the state")
     times, amounts = _real(doses[0], wanted), _real(doses[1], start)
@@ -63,7 +65,7 @@ def _check_times(times: Tensor, dose_times: Tensor) -> None:
     with unobserved():  # times that are not finite may be latent, and give NaN
         if (times.diff() < 0).any():
             raise ValueError("`t` must not decrease")
-        if (dose_times < times[0]).any():
+        if (dose_times.cpu() < times[0].cpu()).any():
             raise ValueError("the times of `doses` must not lie before `t[0]`")
 
 

@@ -97,6 +97,18 @@ def test_scan_and_odeint_keep_the_device():
     assert float(slope) == pytest.approx(6 - 1 / torch.e, 1e-4)
 
 
+def test_an_ode_with_doses_and_a_scan_in_a_model():
+    def model(times):
+        rate = pyro.sample("rate", dist.LogNormal(0 * times[0], 0.1))
+        path = odeint(lambda y, t: [-rate * y[0]], [1.0], times, doses=([1.5], [1.0]))
+        total = scan(lambda carry, x: (carry + x, None), 0.0, path[:, 0])[0]
+        exact = 1 + (-rate * times[:2]).exp().sum() + (-rate * (times[:2] - 0.5)).exp().sum()
+        pyro.sample("y", dist.Normal(total - exact, 0.01), obs=0 * times[0])
+
+    rate = sample(RMHMC(model), 300, rows(), warmup=100)["rate"]
+    assert_moments(rate.log(), 0.0, 0.1)
+
+
 def test_parallel_chains_extend_pickle_and_export():
     mcmc = ParallelMCMC(RMHMC(unknown_mean), DRAWS // 2, WARMUP, num_chains=2, disable_progbar=True)
     mcmc.run(rows())
