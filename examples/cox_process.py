@@ -38,7 +38,7 @@ def model(factor: torch.Tensor, counts: torch.Tensor) -> None:
     pyro.sample("counts", dist.Poisson(log_intensity(noise, factor).exp()).to_event(1), obs=counts)
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def main(argv: Sequence[str] | None = None) -> ParallelMCMC:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="take a few draws on an 8 x 8 grid")
     parser.add_argument("--output", default="cox_process.png", help="where to save the figure")
@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     torch.set_default_dtype(torch.float64)
     pyro.set_rng_seed(0)
 
-    side, warmup, draws = (8, 100, 100) if options.quick else (32, 400, 600)
+    side, warmup, draws = (8, 300, 500) if options.quick else (32, 400, 600)
     factor = covariance_factor(side)
     truth = log_intensity(torch.randn(side**2), factor)
     counts = torch.poisson(truth.exp())
@@ -74,6 +74,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         axes.set(title=title, xticks=[], yticks=[])
     figure.savefig(options.output, dpi=150)
     print(f"Saved {options.output}")
+    return mcmc
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def describe(tau: torch.Tensor, weights: torch.Tensor) -> str:
     return f"{mean:8.2f}{sd:8.2f}{weights[tau < 0.5].sum():14.3f}"
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def main(argv: Sequence[str] | None = None) -> MCMC:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="take only a few draws")
     parser.add_argument("--output", default="eight_schools.png", help="where to save the figure")
@@ -84,6 +84,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     print(*rows, sep="\n")
     figure.savefig(options.output, dpi=150)
     print(f"Saved {options.output}")
+    return mcmc
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     dV/dt = c (V - V³/3 + R),    dR/dt = -(V - a + b R) / c
 
 The solver is a plain Python loop. The Fisher metric needs the solution's sensitivities to a, b and
-c, which are derived from that loop. Compiling the unrolled loop takes most of the running time.
+c, which are derived from that loop.
 """
 
 import argparse
@@ -47,7 +47,7 @@ def model(trace: torch.Tensor) -> None:
     pyro.sample("trace", dist.Normal(solution, NOISE).to_event(2), obs=trace)
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def main(argv: Sequence[str] | None = None) -> ParallelMCMC:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="take a few draws on a short trace")
     parser.add_argument("--output", default="fitzhugh_nagumo.png", help="where to save the figure")
@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     torch.set_default_dtype(torch.float64)
     pyro.set_rng_seed(0)
 
-    steps, warmup, draws = (4, 100, 100) if options.quick else (56, 500, 2000)
+    steps, warmup, draws = (4, 200, 400) if options.quick else (56, 500, 2000)
     truth = solve(**{site: torch.tensor(value) for site, value in TRUTH.items()}, steps=steps)
     trace = truth + NOISE * torch.randn_like(truth)
     kernel = RMHMC(model, metric="fisher", init_strategy=init_to_mean)
@@ -76,6 +76,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         axes.legend()
     figure.savefig(options.output, dpi=150)
     print(f"Saved {options.output}")
+    return mcmc
 
 
 if __name__ == "__main__":

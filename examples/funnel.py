@@ -42,7 +42,7 @@ def draw_funnel(axes: Axes, x: torch.Tensor, v: torch.Tensor, divergences: list[
     axes.legend(loc="lower right", frameon=False, fontsize="small")
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def main(argv: Sequence[str] | None = None) -> MCMC:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="take only a few draws")
     parser.add_argument("--output", default="funnel.png", help="where to save the figure")
@@ -50,12 +50,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     torch.set_default_dtype(torch.float64)
     pyro.set_rng_seed(0)
 
-    warmup, draws, depth = (20, 20, 4) if options.quick else (500, 800, 10)
     exact = dist.Normal(0.0, 3.0).cdf(torch.tensor(NECK))
     rows = [f"{'exact':10}{3:8.2f}{exact:11.4f}"]
     figure = Figure(figsize=(9, 4.2), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for axes, kernel_class in zip(panels, (NUTS, RMHMC), strict=True):
+        is_cut = options.quick and kernel_class is NUTS
+        warmup, draws, depth = (20, 20, 4) if is_cut else (500, 800, 10)
         kernel = kernel_class(model, max_tree_depth=depth)
         mcmc = MCMC(kernel, draws, warmup, disable_progbar=options.quick)
         mcmc.run()
@@ -71,6 +72,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     print(*rows, sep="\n")
     figure.savefig(options.output, dpi=150)
     print(f"Saved {options.output}")
+    return mcmc
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def simulate(rows: int, columns: int) -> tuple[torch.Tensor, torch.Tensor]:
     ).sample()
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def main(argv: Sequence[str] | None = None) -> list[ParallelMCMC]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="take a few draws on little data")
     parser.add_argument(
@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     torch.set_default_dtype(torch.float64)
     pyro.set_rng_seed(0)
 
-    rows, columns, warmup, draws = (50, 3, 100, 200) if options.quick else (500, 8, 1000, 5000)
+    rows, columns, warmup, draws = (50, 3, 200, 1500) if options.quick else (500, 8, 1000, 5000)
     data = simulate(rows, columns)
     kernels = {
         "RMHMC": RMHMC(model, metric="fisher", init_strategy=init_to_feasible),
@@ -56,11 +56,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     figure = Figure(figsize=(6, 3.5), layout="constrained")
     axes = figure.subplots()
     lines = [f"{f'{draws} draws':20}least ESS  acceptance  seconds"]
+    runs = []
     for name, kernel in kernels.items():
         mcmc = ParallelMCMC(kernel, draws, warmup, disable_progbar=options.quick)
         began = time.perf_counter()
         mcmc.run(*data)
         seconds = time.perf_counter() - began
+        runs.append(mcmc)
         diagnostics = mcmc.diagnostics()
         least, slowest = diagnostics["weights"]["n_eff"].min(0)
         acceptance = diagnostics["acceptance rate"]["chain 0"]
@@ -71,6 +73,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     axes.legend()
     figure.savefig(options.output, dpi=150)
     print(f"Saved {options.output}")
+    return runs
 
 
 if __name__ == "__main__":

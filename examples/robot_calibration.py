@@ -37,7 +37,7 @@ def model(angles: torch.Tensor, measured: torch.Tensor) -> None:
         pyro.sample("measured", dist.Normal(position, noise).to_event(1), obs=measured)
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def main(argv: Sequence[str] | None = None) -> ParallelMCMC:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="take only a few draws")
     parser.add_argument(
@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     torch.set_default_dtype(torch.float64)
     pyro.set_rng_seed(0)
 
-    warmup, draws = (150, 100) if options.quick else (1000, 2000)
+    warmup, draws = (200, 400) if options.quick else (1000, 2000)
     angles = torch.tensor([0.5, 0.8, -0.4]) + 0.25 * torch.randn(20, 3)
     measured = tip(angles, LENGTHS, OFFSETS) + NOISE * torch.randn(20, 2)
     kernel = RMHMC(model, metric="fisher", init_strategy=init_to_mean)
@@ -75,6 +75,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     axes.legend()
     figure.savefig(options.output, dpi=150)
     print(f"Saved {options.output}")
+    return mcmc
 
 
 if __name__ == "__main__":

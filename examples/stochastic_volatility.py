@@ -38,7 +38,7 @@ def simulate_volatility(days: int) -> torch.Tensor:
     return TRUTH["scale"] * (path / 2).exp()
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def main(argv: Sequence[str] | None = None) -> ParallelMCMC:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="take a few draws on a short series")
     parser.add_argument(
@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     torch.set_default_dtype(torch.float64)
     pyro.set_rng_seed(0)
 
-    days, warmup, draws = (30, 150, 100) if options.quick else (1000, 1000, 2000)
+    days, warmup, draws = (30, 300, 1000) if options.quick else (1000, 1000, 2000)
     volatility = simulate_volatility(days)
     returns = volatility * torch.randn(days)
     mcmc = ParallelMCMC(RMHMC(model), draws, warmup, disable_progbar=options.quick)
@@ -73,6 +73,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     axes.legend()
     figure.savefig(options.output, dpi=150)
     print(f"Saved {options.output}")
+    return mcmc
 
 
 if __name__ == "__main__":
