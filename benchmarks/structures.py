@@ -9,7 +9,6 @@ from pathlib import Path
 from benchmarks.harness import lineup
 from benchmarks.harness.bench import Bench, option_parser, select
 from benchmarks.harness.jobs import Result
-from benchmarks.harness.scoring import MAX_RHAT
 from benchmarks.harness.tables import Cell, median, print_results, print_table
 from benchmarks.problems import structures
 
@@ -17,7 +16,7 @@ WITHOUT_PEERS = ("hierarchical_gp", "uk_drivers")
 
 
 def speed(result: Result) -> float:
-    return result.total_speed if result.score.max_rhat <= MAX_RHAT else 0.0
+    return result.total_speed if result.is_sound else 0.0
 
 
 def main() -> None:

@@ -118,6 +118,11 @@ class Result:
         return "yes" if self.score.right else "no reference"
 
     @property
+    def is_sound(self) -> bool:
+        """Right, or with no reference, converged."""
+        return self.verdict in ("yes", "no reference")
+
+    @property
     def sampling_speed(self) -> float:
         return self._speed(self.cost.sampling_seconds)
 

@@ -1,7 +1,6 @@
 """Gaussian processes, paths, maps, wide regressions and item responses.
 
-The simulated ones have no reference, so only R-hat judges a run. The real ones are from
-posteriordb, in a corpus folder that holds ``data/NAME.json`` and ``reference/NAME.json``.
+The simulated ones have no reference, so only R-hat judges a run. The real ones are the corpus's.
 """
 
 import json
@@ -12,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.harness.jobs import Problem
 from benchmarks.harness.reference import Marginal
+from benchmarks.problems.corpus import real
 
 REAL = ("bym2", "hierarchical_gp", "uk_drivers", "lsat", "irt_2pl", "grsm")
 JITTER = 1e-6
@@ -43,16 +43,6 @@ def horseshoe(rows: int = 200, predictors: int = 300) -> Problem:
     x = rng.normal(size=(rows, predictors))
     y = x[:, :4] @ [2.0, -1.0, 0.7, 0.4] + rng.normal(size=rows)
     return Problem("horseshoe", "structures.horseshoe", {"x": x, "y": y})
-
-
-def real(corpus: Path, name: str) -> Problem:
-    raw = json.loads((corpus / "data" / f"{name}.json").read_text())
-    data = {key: np.asarray(v) if isinstance(v, list) else v for key, v in raw.items()}
-    path, reference = corpus / "reference" / f"{name}.json", {}
-    for site, known in json.loads(path.read_text()).items() if path.exists() else ():
-        mean, sd, error = (np.ravel(np.array(known[key], float)) for key in ("mean", "sd", "mcse"))
-        reference[site] = Marginal(mean, sd, mean_size=(sd / error) ** 2, light_tailed=False)
-    return Problem(name, f"structures.{name}", data, reference)
 
 
 def problems(corpus: Path) -> list[Problem]:
