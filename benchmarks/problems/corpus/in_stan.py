@@ -398,7 +398,15 @@ model {
   phi ~ normal([0, 3]', 1);
   lambda ~ normal([0, 3]', 1);
   matrix[2, N] emit = rep_matrix(log(phi .* lambda), N) - phi * u' - lambda * v';
-  target += hmm_marginal(emit, append_row(rows_raw[1]', rows_raw[2]'), [0.5, 0.5]');
+  vector[4] move = log(theta);
+  real first = emit[1, 1];
+  real second = emit[2, 1];
+  for (t in 2:N) {
+    real stay = log_sum_exp(first + move[1], second + move[3]) + emit[1, t];
+    second = log_sum_exp(first + move[2], second + move[4]) + emit[2, t];
+    first = stay;
+  }
+  target += log_sum_exp(first, second);
 }
 """
 

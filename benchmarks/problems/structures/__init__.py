@@ -3,14 +3,12 @@
 The simulated ones have no reference, so only R-hat judges a run. The real ones are the corpus's.
 """
 
-import json
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from benchmarks.harness.jobs import Problem
-from benchmarks.harness.reference import Marginal
 from benchmarks.problems.corpus import real
 
 REAL = ("bym2", "hierarchical_gp", "uk_drivers", "lsat", "irt_2pl", "grsm")
