@@ -292,6 +292,7 @@ CASES |= {
     "linalg_cholesky_ex": linear(
         lambda x, y: [torch.linalg.cholesky(definite(x), upper=u) for u in (False, True)]
     ),
+    "cholesky": linear(lambda x, y: aten.cholesky(definite(x), True)),
     "cholesky_solve": linear(
         lambda x, y: (
             y.cholesky_solve(dominant(x).tril()),

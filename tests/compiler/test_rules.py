@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import torch
 
 from pyro_riemann.compiler.tracing.rules import RULES
 
@@ -20,6 +21,8 @@ def test_every_rule_has_a_case():
 
 @pytest.mark.parametrize("name", CASES)
 def test_rule_agrees_with_torch(name, monkeypatch):
+    if name == "cholesky" and not hasattr(torch.ops.aten, name):
+        pytest.skip("this torch has dropped the op")
     case, rule, served = CASES[name], RULES[name], []
     sizes = [math.prod(shape) for shape in case.shapes]
 

@@ -158,6 +158,7 @@ RULES.update(
     baddbmm=_plus(matmul),
     addmv=_plus(matvec),
     _sparse_addmm=_plus(matmul),
+    cholesky=lambda x, upper=False: _cholesky(x, upper)[0],
     cholesky_inverse=lambda x, upper=False: _cholesky_solve(
         constant(np.eye(x.shape[-1])), x, upper
     ),
