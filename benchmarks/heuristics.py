@@ -72,6 +72,9 @@ HEURISTICS = {
         {"nearly_gaussian_misfit": 0.0},
         lambda s, p: not s.is_early and getattr(p.trajectory, "max_length", 0) < math.inf,
     ),
+    "probing for unseen tails": Heuristic(
+        {"unseen_mass": math.inf}, lambda s, p: p.transitions > 1
+    ),
     "a least depth": Heuristic(
         {"diffusing_mobility": 0.0}, lambda s, p: getattr(p.trajectory, "min_depth", 0)
     ),

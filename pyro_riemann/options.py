@@ -219,6 +219,11 @@ class Options:
     #: this long. A trial is shorter, so they are all under one metric.
     watched_coordinates: int = 8
     draws_for_efficiency: int = 150
+    #: At the end, each scale is probed this many deviations out, from this many draws. If this much
+    #: mass lies there, the chain will have to diffuse that far, and its ESS is one over the square.
+    far_tail: float = 12.0
+    probed_draws: int = 70
+    unseen_mass: float = 0.01
 
     # The choice of metric.
 

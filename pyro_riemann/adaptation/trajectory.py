@@ -7,6 +7,7 @@ from ..sampler.parameters import NoUTurn, SamplerParameters, Static
 from .bench import Bench
 from .schedule import Adapted, Stage, State
 from .step_size import averaged_step, next_stage, tunes_step
+from .tails import has_unseen_tail
 from .window import WindowStats, efficiency
 
 
@@ -73,6 +74,15 @@ def end_idling(
     return next_stage(state._replace(is_idle=False), parameters, bench, step, depth=depth)
 
 
+def _transitions(
+    found: float, window: WindowStats, parameters: SamplerParameters, bench: Bench
+) -> int:
+    """For each draw, if one transition gives the ESS that was ``found``."""
+    options, work = bench.options, bench.fitted_work(parameters) * window.mean_steps
+    count = max(min(aim / found, most / work) for aim, most in options.efficiency_aims)
+    return max(int(min(count, options.max_transitions)), 1)
+
+
 def _for_sampling(
     windows: Sequence[WindowStats], parameters: SamplerParameters, bench: Bench
 ) -> SamplerParameters:
@@ -89,9 +99,7 @@ def _for_sampling(
         else:
             last, trajectory = before, trajectory._replace(min_depth=0)
     found = gain * efficiency(windows, options.watched_coordinates)
-    work = bench.fitted_work(parameters) * last.mean_steps
-    count = max(min(aim / found, most / work) for aim, most in options.efficiency_aims)
-    transitions = max(int(min(count, options.max_transitions)), 1)
+    transitions = _transitions(found, last, parameters, bench)
     return parameters._replace(trajectory=trajectory, transitions=transitions)
 
 
@@ -139,5 +147,8 @@ def finish(
         parameters = parameters._replace(transitions=state.transitions)
         if state.history:
             parameters = _for_sampling((*state.history, window), parameters, bench)
+        more = _transitions(options.far_tail**-2, window, parameters, bench)
+        if more > parameters.transitions and has_unseen_tail(window, parameters, bench):
+            parameters = parameters._replace(transitions=more)
     state, parameters = next_stage(state.counted()._replace(history=()), parameters, bench, step)
     return state, _grouped(parameters, bench, window.mean_steps)

@@ -32,8 +32,13 @@ def walk_counts(length: int = 100) -> Problem:
 
 
 def local_level(length: int = 100) -> Problem:
-    steps, noise = np.random.default_rng(0).normal(0, 0.1, (2, length))
-    return Problem("local_level", "structures.local_level", {"y": steps.cumsum() + noise})
+    """Its noise has 7% of its mass on a shelf below 0.035."""
+    import torch  # the peers' processes have none, and are handed the data
+
+    rng = torch.Generator().manual_seed(0)
+    steps, noise = (0.1 * torch.randn(length, generator=rng, dtype=torch.float32) for _ in "ab")
+    y = (steps.cumsum(0) + noise).double().numpy()
+    return Problem("local_level", "structures.local_level", {"y": y})
 
 
 def horseshoe(rows: int = 200, predictors: int = 300) -> Problem:

@@ -1,0 +1,38 @@
+"""A look far out along each scale, for mass that warm-up's draws have not met.
+
+A noise that the data hardly tell from zero has a narrow peak and a long, low shelf. A chain that is
+fitted to the peak seldom gets onto the shelf, and then stays for hundreds of transitions.
+"""
+
+import numpy as np
+
+from ..metrics.geometry import thinned
+from ..sampler.hamiltonian import Euclidean
+from ..sampler.parameters import SamplerParameters
+from .bench import Bench
+from .window import WindowStats
+
+# A normal's density at a typical point, times its deviation.
+_TYPICAL_DENSITY = 0.25
+
+
+@np.errstate(all="ignore")
+def has_unseen_tail(window: WindowStats, parameters: SamplerParameters, bench: Bench) -> bool:
+    """A marginal density is the mean of the conditional ones, given the other coordinates."""
+    options, sampler = bench.options, bench.sampler(parameters.metric)
+    hamiltonian, target = sampler.hamiltonian, bench.model.target
+    scales = np.flatnonzero(target.sites.mask(sampler.geometry.scale_sites))
+    if not (len(scales) and target.is_one_graph and isinstance(hamiltonian, Euclidean)):
+        return False
+    slowest = np.argsort(window.jumps[scales] / window.draws[:, scales].var(0))
+    points = hamiltonian.charted(thinned(window.draws, options.probed_draws))
+    energies, reach = hamiltonian.evaluate(points.copy())[:, 0], options.far_tail
+    for scale in scales[slowest[: options.watched_coordinates]]:
+        low, middle, high = np.quantile(points[:, scale], [0.16, 0.5, 0.84])
+        for side in (-reach, reach):
+            far = points.copy()
+            far[:, scale] = middle + side * (high - low) / 2
+            ratios = np.nan_to_num(np.exp(energies - hamiltonian.evaluate(far)[:, 0]))
+            if _TYPICAL_DENSITY * reach * ratios.clip(max=1.0).mean() > options.unseen_mass:
+                return True
+    return False
