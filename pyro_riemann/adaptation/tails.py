@@ -21,7 +21,10 @@ def has_unseen_tail(window: WindowStats, parameters: SamplerParameters, bench: B
     """A marginal density is the mean of the conditional ones, given the other coordinates."""
     options, sampler = bench.options, bench.sampler(parameters.metric)
     hamiltonian, target = sampler.hamiltonian, bench.model.target
-    scales = np.flatnonzero(target.sites.mask(sampler.geometry.scale_sites))
+    # Among many scales of one site, some have met the tail that they share.
+    sites = (target.sites.by_name[name] for name in sampler.geometry.scale_sites)
+    few = [site.name for site in sites if site.size <= options.watched_coordinates]
+    scales = np.flatnonzero(target.sites.mask(few))
     if not (len(scales) and target.is_one_graph and isinstance(hamiltonian, Euclidean)):
         return False
     slowest = np.argsort(window.jumps[scales] / window.draws[:, scales].var(0))
