@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from pyro_riemann.compiler.function import build
+from pyro_riemann.compiler.ir import algebra
 from pyro_riemann.compiler.ir.node import constant
 from pyro_riemann.compiler.passes import derivatives
 from pyro_riemann.compiler.passes.eigenvectors import native_eigenvectors
@@ -14,6 +15,15 @@ from .rig import assert_close, calls_torch, trace
 
 def matrix(x):
     return x.view(3, 3) + 2 * torch.eye(3).roll(1, 0)
+
+
+def test_an_array_of_whole_exponents_has_every_derivative_at_zero():
+    leaf, (node,) = trace(lambda x: (x ** torch.arange(4)).sum(), np.array([0.3]))
+    found = []
+    for _ in range(4):
+        node = derivatives.gradient(algebra.reduce("sum", node), leaf)
+        found.append(build([leaf], [node]).instance()(np.zeros(1))[0])
+    assert found == [1, 2, 6, 0]
 
 
 def factor(x):

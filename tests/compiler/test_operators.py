@@ -34,12 +34,11 @@ _REFUSED = {
     ),
     "it takes or gives a sparse tensor": "sparse.mm.reduce sparse.sampled_addmm to_sparse",
     "it writes to operands besides its results": "_batch_norm_with_update _native_batch_norm_legit",
-    "torch's derivative reads values in Python": "index_reduce.prod put scatter_reduce.prod",
+    "torch's derivative reads values in Python": "index_reduce.prod scatter_reduce.prod",
     "torch.func has no derivative for the op that reaches the tracer": (
         "logspace.tensor_overload nn.functional.embedding nn.functional.embedding_bag "
         "nn.functional.linear_cross_entropy.chunked nn.functional.linear_cross_entropy.chunked_none"
     ),
-    "its residuals' shape depends on a rank": "linalg.lstsq linalg.lstsq.grad_oriented",
 }
 REFUSED = {name for names in _REFUSED.values() for name in names.split()}
 # These read an integer or boolean operand in Python, to find a shape or a view.

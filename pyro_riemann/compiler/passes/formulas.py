@@ -20,6 +20,7 @@ from ..ir.node import Node, ancestors, constant, intern, number, variable
 from ..ir.ops import POINTWISE
 from ..ir.strides import Shape
 from ..ir.views import broadcast
+from ..tracing.rules.elementwise import power
 from ..tracing.tracer import Tracer
 
 # Ops that take several torch calls, whose intermediate results autograd may save.
@@ -119,6 +120,9 @@ def by_formula(node: Node, seed: Node, chosen: Sequence[int], batch: Shape) -> l
     new.update((x, arg) for x, arg in zip(formula.node.args, node.args) if x.stage)
     for step in formula.steps:
         if step not in new:
-            new[step] = rebuild(step, [new.get(arg, arg) for arg in step.args])
+            args = [new.get(arg, arg) for arg in step.args]
+            # Among an array of exponents some may have come down to 0.
+            is_lowered = step.op == "pow" and not args[1].stage and number(args[1]) is None
+            new[step] = power(*args) if is_lowered else rebuild(step, args)
     slopes = zip(formula.slopes, chosen)
     return [broadcast(new.get(x, x), batch + node.args[i].shape) for x, i in slopes]

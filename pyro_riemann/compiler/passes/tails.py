@@ -30,6 +30,7 @@ class _End(NamedTuple):
     value: Any
     slack: Any = 0.0
 
+    @np.errstate(over="ignore")
     def plus(self, shift: Any) -> _End:
         value = self.value + shift
         cancels = abs(value) <= self.slack
