@@ -30,12 +30,14 @@ def has_unseen_tail(window: WindowStats, parameters: SamplerParameters, bench: B
     slowest = np.argsort(window.jumps[scales] / window.draws[:, scales].var(0))
     points = hamiltonian.charted(thinned(window.draws, options.probed_draws))
     energies, reach = hamiltonian.evaluate(points.copy())[:, 0], options.far_tail
-    for scale in scales[slowest[: options.watched_coordinates]]:
+
+    def has_mass(scale: int, deviations: float) -> bool:
         low, middle, high = np.quantile(points[:, scale], [0.16, 0.5, 0.84])
-        for side in (-reach, reach):
-            far = points.copy()
-            far[:, scale] = middle + side * (high - low) / 2
-            ratios = np.nan_to_num(np.exp(energies - hamiltonian.evaluate(far)[:, 0]))
-            if _TYPICAL_DENSITY * reach * ratios.clip(max=1.0).mean() > options.unseen_mass:
-                return True
-    return False
+        far = points.copy()
+        far[:, scale] = middle + deviations * (high - low) / 2
+        ratios = np.nan_to_num(np.exp(energies - hamiltonian.evaluate(far)[:, 0]))
+        return _TYPICAL_DENSITY * reach * ratios.clip(max=1.0).mean() > options.unseen_mass
+
+    # A shelf reaches back to the peak. What shows only far out is rounding error.
+    watched = scales[slowest[: options.watched_coordinates]]
+    return any(has_mass(i, x) and has_mass(i, x / 2) for i in watched for x in (-reach, reach))
