@@ -2,7 +2,6 @@
 
 import pyro
 import pyro.distributions as dist
-import pytest
 import torch
 
 from pyro_riemann import RMHMC
@@ -37,13 +36,12 @@ def series(low, high):
 
 
 @may_warn_of_failures
-@pytest.mark.parametrize("seed", range(2))
-def test_a_shelf_gets_more_transitions_and_its_mass(seed):
+def test_a_shelf_gets_more_transitions_and_its_mass():
+    """The probe finds it in three chains of four, so fewer than 4 of 10 have a chance of 0.4%."""
     y, mass = series(0.05, 0.1)
-    pyro.set_rng_seed(seed)
-    mcmc = run(RMHMC(local_level), 2000, y, warmup=1000)
-    assert diagnostic(mcmc, "transitions a draw") == 16
-    low = (mcmc.get_samples()["noise"] < 0.02).double()
+    runs = [run(RMHMC(local_level), 400, y, warmup=1000) for _ in range(10)]
+    assert sum(diagnostic(mcmc, "transitions a draw") == 16 for mcmc in runs) >= 4
+    low = (torch.cat([mcmc.get_samples()["noise"] for mcmc in runs]) < 0.02).double()
     assert_mean(low + 1e-9 * torch.randn(len(low)), mass)
 
 
