@@ -27,7 +27,6 @@ def has_unseen_tail(window: WindowStats, parameters: SamplerParameters, bench: B
     scales = np.flatnonzero(target.sites.mask(few))
     if not (len(scales) and target.is_one_graph and isinstance(hamiltonian, Euclidean)):
         return False
-    slowest = np.argsort(window.jumps[scales] / window.draws[:, scales].var(0))
     points = hamiltonian.charted(thinned(window.draws, options.probed_draws))
     energies, reach = hamiltonian.evaluate(points.copy())[:, 0], options.far_tail
 
@@ -39,5 +38,5 @@ def has_unseen_tail(window: WindowStats, parameters: SamplerParameters, bench: B
         return _TYPICAL_DENSITY * reach * ratios.clip(max=1.0).mean() > options.unseen_mass
 
     # A shelf reaches back to the peak. What shows only far out is rounding error.
-    watched = scales[slowest[: options.watched_coordinates]]
+    watched = scales[np.argsort(window.mobilities[scales])[: options.watched_coordinates]]
     return any(has_mass(i, x) and has_mass(i, x / 2) for i in watched for x in (-reach, reach))

@@ -60,10 +60,14 @@ class WindowStats:
         return float(np.exp(np.log(self.jumps / self.length + 1e-300).mean() / 2))
 
     @property
+    def mobilities(self) -> np.ndarray:
+        """One less each coordinate's lag-1 autocorrelation."""
+        return self.jumps / (2 * self.length * self.draws.var(0) + 1e-300)
+
+    @property
     def mobility(self) -> float:
         """One less the highest lag-1 autocorrelation of any coordinate."""
-        mobilities = self.jumps / (2 * self.length * self.draws.var(0) + 1e-300)
-        return max(float(mobilities.min()), 1e-6)
+        return max(float(self.mobilities.min()), 1e-6)
 
     @property
     def series(self) -> np.ndarray:
